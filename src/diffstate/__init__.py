@@ -1,0 +1,60 @@
+"""Differential state analysis: the genes that change within each cell type, with samples as the replicates."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from diffstate.errors import DesignWarning, InputError
+
+if TYPE_CHECKING:
+    from diffstate import methods, stats
+    from diffstate.analysis.aggregate import aggregate
+    from diffstate.analysis.compare import compare
+    from diffstate.analysis.result import Result, load
+    from diffstate.data.table import read_table
+    from diffstate.design.contrasts import Contrast, Joint, Pairs, VersusRest
+    from diffstate.methods.limma import VoomByGroup
+
+__version__ = "0.1.0"
+
+# Imported on first use, so that `diffstate --help` does not wait for pandas and Numba.
+_HOMES = {
+    "aggregate": "analysis.aggregate",
+    "compare": "analysis.compare",
+    "Result": "analysis.result",
+    "load": "analysis.result",
+    "read_table": "data.table",
+    "Contrast": "design.contrasts",
+    "Joint": "design.contrasts",
+    "Pairs": "design.contrasts",
+    "VersusRest": "design.contrasts",
+    "VoomByGroup": "methods.limma",
+}
+
+__all__ = [
+    "Contrast",
+    "DesignWarning",
+    "InputError",
+    "Joint",
+    "Pairs",
+    "Result",
+    "VersusRest",
+    "VoomByGroup",
+    "aggregate",
+    "compare",
+    "load",
+    "methods",
+    "read_table",
+    "stats",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module 'diffstate' has no attribute {name!r}")
+    if name not in _HOMES:
+        return import_module(f"diffstate.{name}")
+    return getattr(import_module(f"diffstate.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,73 @@
+"""The one thread pool. Work is cut the same way at any thread count, so results do not depend on it."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
+from numbers import Integral
+from typing import TypeVar
+
+from threadpoolctl import ThreadpoolController
+
+from diffstate.errors import InputError
+
+Item = TypeVar("Item")
+Output = TypeVar("Output")
+
+# Worker threads start with an empty context, so a map inside a task runs serially and cannot deadlock.
+_pool: ContextVar[tuple[ThreadPoolExecutor | None, int]] = ContextVar("pool", default=(None, 1))
+_native_pools = cache(ThreadpoolController)
+
+
+def available_cores() -> int:
+    """The cores that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@contextmanager
+def threads(n_jobs: int | None) -> Iterator[None]:
+    """Let `imap` use `n_jobs` threads inside the block; None or -1 means all available cores."""
+    if n_jobs is None or n_jobs == -1:
+        n_jobs = available_cores()
+    if not isinstance(n_jobs, Integral) or n_jobs < 1:
+        raise InputError(f"n_jobs must be a whole number of at least 1, not {n_jobs!r}.")
+    executor = ThreadPoolExecutor(n_jobs, "diffstate") if n_jobs > 1 else None
+    token = _pool.set((executor, n_jobs))
+    try:
+        # BLAS threads would compete with ours, and their number can change the last digit of a sum.
+        with _native_pools().limit(limits=1, user_api="blas"):
+            yield
+    finally:
+        _pool.reset(token)
+        if executor:
+            executor.shutdown(cancel_futures=True)
+
+
+def n_threads() -> int:
+    """How many threads `imap` would use here."""
+    return _pool.get()[1]
+
+
+def imap(function: Callable[[Item], Output], items: Iterable[Item]) -> Iterator[Output]:
+    """Map in order, working only a little ahead of the consumer so that memory stays bounded."""
+    executor, size = _pool.get()
+    if executor is None:
+        yield from map(function, items)
+        return
+    pending: deque[Future[Output]] = deque()
+    for item in items:
+        pending.append(executor.submit(function, item))
+        if len(pending) > size:
+            yield pending.popleft().result()
+    while pending:
+        yield pending.popleft().result()
+
+
+def pmap(function: Callable[[Item], Output], items: Iterable[Item]) -> list[Output]:
+    """Map in order. A single item runs on the calling thread, where it may use the pool itself."""
+    items = list(items)
+    executor, _ = _pool.get()
+    return list(executor.map(function, items) if executor and len(items) > 1 else map(function, items))
