@@ -1,0 +1,1 @@
+"""From files and objects, through blocks of cells, to a summary of each sample and cell type."""

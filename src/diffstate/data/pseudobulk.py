@@ -1,0 +1,108 @@
+"""The summary of each sample and cell type, and its form as an AnnData."""
+
+import json
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any, ClassVar
+from urllib.parse import quote
+
+import anndata
+import h5py
+import numpy as np
+import pandas as pd
+
+from diffstate.arrays import Floats, Ints
+from diffstate.labels import label
+
+COUNTS_LAYER, EXPRESSING_LAYER, EFFECTIVE_CELLS = "counts", "n_expressing", "effective_cells"
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """Marks rows as whole samples, and says what X holds. Stored as JSON in `uns`, so labels stay values."""
+
+    KEY: ClassVar[str] = "diffstate"
+
+    sample: list[str]
+    cell_type: str | None = None
+    stat: str = "sum"
+    values: str = "counts"
+    renamed: dict[str, str] = field(default_factory=dict)  # stored column name -> the user's
+    excluded: list[list[Any]] = field(default_factory=list)  # kind, cell type, name, reason
+
+    @classmethod
+    def read(cls, stored: Any) -> "Provenance | None":
+        return cls(**json.loads(stored)) if isinstance(stored, str) else None
+
+    @classmethod
+    def of(cls, pseudobulk: anndata.AnnData) -> "Provenance":
+        return cls(**json.loads(pseudobulk.uns[cls.KEY]))
+
+    def text(self) -> str:
+        return json.dumps(asdict(self))
+
+    @property
+    def holds_counts(self) -> bool:
+        return (self.stat, self.values) == ("sum", "counts")
+
+
+@dataclass(frozen=True)
+class Pseudobulk:
+    """Rows x genes. `statistic` is `counts` itself unless `provenance` names another."""
+
+    obs: pd.DataFrame
+    var: pd.DataFrame
+    counts: Floats
+    statistic: Floats
+    expressing: Ints | None
+    effective_cells: Floats | None
+    provenance: Provenance
+
+    def to_anndata(self) -> anndata.AnnData:
+        layers: dict[str, Any] = {} if self.provenance.holds_counts else {COUNTS_LAYER: self.counts}
+        if self.expressing is not None:
+            layers[EXPRESSING_LAYER] = self.expressing
+        obsm = {} if self.effective_cells is None else {EFFECTIVE_CELLS: self.effective_cells[:, None]}
+        uns = {Provenance.KEY: self.provenance.text()}
+        return anndata.AnnData(self.statistic, self.obs, self.var, uns, obsm=obsm, layers=layers)
+
+
+def write_pseudobulk(adata: anndata.AnnData, path: Path) -> None:
+    """Write an .h5ad, with stand-ins for column names that HDF5 would read as paths."""
+    provenance = Provenance.of(adata)
+    obs, var = _storable(adata.obs), _storable(adata.var)
+    renamed = {new: label(old) for new, old in zip(obs.columns, adata.obs.columns, strict=True) if new != old}
+    uns = {Provenance.KEY: replace(provenance, renamed=renamed).text()}
+    layers = {key: layer for key, layer in adata.layers.items() if key is not None}
+    with h5py.File(path, "w") as file:
+        anndata.io.write_elem(file, "/", anndata.AnnData(adata.X, obs, var, uns, obsm=dict(adata.obsm), layers=layers))
+
+
+def read_pseudobulk(path: Path) -> anndata.AnnData:
+    """The inverse of `write_pseudobulk`."""
+    adata = anndata.read_h5ad(path)
+    provenance = Provenance.of(adata)
+    adata.obs = adata.obs.rename(columns=provenance.renamed)
+    adata.uns[Provenance.KEY] = replace(provenance, renamed={}).text()
+    return adata
+
+
+def _storable(frame: pd.DataFrame) -> pd.DataFrame:
+    """With safe column names, and text in the forms that every anndata version reads and writes."""
+    columns: dict[str, Any] = {}
+    for name, column in frame.items():
+        key = label(name)
+        if "/" in key or "\0" in key or key in ("", ".", "_index"):
+            key = f"%{quote(key, safe='')}"
+        while key in columns:
+            key += "%"
+        values = column.cat.categories if isinstance(column.dtype, pd.CategoricalDtype) else column
+        if values.dtype == object or isinstance(values.dtype, pd.StringDtype):
+            ordered = getattr(column.dtype, "ordered", False)
+            categorical = (
+                pd.Categorical(column) if values is not column else pd.Categorical(column.map(label, "ignore"))
+            )
+            texts = pd.Index([label(value) for value in categorical.categories], dtype=object)
+            column = pd.Categorical.from_codes(categorical.codes, texts, ordered)
+        columns[key] = getattr(column, "array", column)
+    return pd.DataFrame(columns, pd.Index(np.asarray(frame.index, object), dtype=object))
