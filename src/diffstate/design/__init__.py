@@ -1,0 +1,1 @@
+"""Formulas and contrasts, in the user's own column and level names."""

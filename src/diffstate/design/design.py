@@ -1,0 +1,91 @@
+"""The design of a whole study, read and checked before any counts are."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from diffstate.arrays import Ints
+from diffstate.design.comparisons import Comparison, Resolver
+from diffstate.design.contrast_text import parse_contrast
+from diffstate.design.contrasts import Joint, Question
+from diffstate.design.formula import Formula
+from diffstate.design.model import Model
+from diffstate.design.variables import Category, Variable, is_numeric, mostly_repeats, read_variable
+from diffstate.errors import InputError, listing
+from diffstate.labels import as_list, encode
+
+
+@dataclass(frozen=True)
+class Design:
+    formula: Formula
+    condition: str
+    variables: dict[str, Variable]
+    comparisons: list[Comparison]
+
+    def model(self, rows: Ints) -> Model:
+        return Model(self.formula, self.variables, rows)
+
+    def readings(self) -> dict[str, str]:
+        """How each column was read, in words."""
+        factors = self.formula.factors
+        return {c: v.describe([f for f in factors if f.column == c]) for c, v in self.variables.items()}
+
+
+def read_design(
+    formula: Formula,
+    columns: Mapping[str, pd.Series],
+    sample: Ints,
+    sample_columns: Sequence[str],
+    condition: str,
+    reference: Any,
+    contrasts: Any,
+) -> Design:
+    """`columns` and `sample` have one entry for each unit that can be fitted, and no missing values."""
+    if condition not in formula.columns:
+        raise InputError(f"The design '{formula}' leaves out the condition. Use '{formula.with_first(condition)}'.")
+    if reference is not None and contrasts is not None:
+        raise InputError("Give either `reference` or `contrasts`, not both: each contrast names its own reference.")
+    levels = encode(columns[condition])[1]
+    if len(levels) < 2:
+        raise InputError(
+            f"The condition {condition!r} has only the value {listing(levels)} among the samples with enough cells, "
+            "so there is nothing to compare."
+        )
+    given: list[Any] = (
+        [] if contrasts is None else [contrasts] if isinstance(contrasts, Mapping) else as_list(contrasts)
+    )
+    questions: list[Question] = [parse_contrast(q, condition, levels) if isinstance(q, str) else q for q in given]
+
+    names_levels = any(not isinstance(question, Joint) for question in questions)
+    by_sample = columns[condition].iloc[np.unique(sample, return_index=True)[1]]
+    has_levels = reference is not None or (names_levels and mostly_repeats(by_sample))
+    categories = {*sample_columns} - {condition} | ({condition} if has_levels else set())
+    # Joint("dose") on repeating codes could mean a slope or any difference, so it is questioned like a covariate.
+    slopes = {condition} if names_levels or not questions or not is_numeric(by_sample) else set()
+    variables = {
+        name: read_variable(
+            name, columns[name], [f for f in formula.factors if f.column == name], sample, categories, slopes
+        )
+        for name in formula.columns
+    }
+
+    resolver = Resolver(formula, variables, condition)
+    if reference is not None:
+        questions = resolver.against_reference(reference)
+    if not questions and (contrasts is not None or isinstance(variables[condition], Category)):
+        raise InputError(
+            f"Say which way to compare the levels of {condition!r}: {listing(levels, 30)}. "
+            f"Pass the baseline as `reference` (such as --reference {levels[0]!r}), or give `contrasts`."
+        )
+    design = Design(formula, condition, variables, resolver.resolve(questions) if questions else [resolver.trend()])
+    whole = design.model(np.arange(len(sample)))
+    for comparison in design.comparisons:
+        if len(comparison.parts) > 2 and not whole.contrast(comparison).any():
+            raise InputError(
+                f"The contrast '{comparison.name}' is all zero under the design '{formula}'. "
+                "A difference of differences needs the interaction in the design: write a * b."
+            )
+    return design
