@@ -1,0 +1,3 @@
+from diffstate.cli.main import run
+
+run()

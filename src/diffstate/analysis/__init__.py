@@ -1,0 +1,1 @@
+"""The drivers that users call, and their results."""

@@ -1,0 +1,256 @@
+"""`compare`: the one driver that every method runs under."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from diffstate.analysis.cell_type import CellTypeAnalysis, CellTypeResult
+from diffstate.analysis.columns import STATUSES
+from diffstate.analysis.diagnostics import diagnose
+from diffstate.analysis.options import Options, sample_columns
+from diffstate.analysis.result import Result
+from diffstate.analysis.run_record import RunRecord, installed_versions, plain
+from diffstate.analysis.study import Study, plan_study
+from diffstate.data.pseudobulk import Pseudobulk
+from diffstate.data.source import RAW, Source, open_source
+from diffstate.data.summarise import summarise
+from diffstate.data.units import find_units
+from diffstate.design.formula import Formula, parse_formula
+from diffstate.errors import InputError, listing, unknown
+from diffstate.labels import as_list, count, label
+from diffstate.methods import find_method
+from diffstate.methods.base import Method
+from diffstate.parallel import imap, threads
+from diffstate.progress import track
+from diffstate.schema import RESULT_COLUMNS, Exclusion, exclusion_table, repeated
+from diffstate.stats.fdr import benjamini_hochberg
+
+# Above this many pseudobulk values in a cell type, the threads share one fit so that memory stays low.
+_SMALL_CELL_TYPE = 2_000_000
+
+
+def compare(
+    data: Any,
+    *,
+    sample: str | Sequence[str] | None = None,
+    condition: str,
+    cell_type: str | None = None,
+    reference: Any = None,
+    design: str | None = None,
+    contrasts: Any = None,
+    method: str | Method | None = None,
+    values: str | None = None,
+    layer: str | None = None,
+    where: Mapping[str, Any] | None = None,
+    min_cells: int = 10,
+    min_samples: int = 2,
+    filter_genes: bool = True,
+    lfc_threshold: float = 0.0,
+    robust: bool = False,
+    variance_groups: str | None = None,
+    offsets: str | None = None,
+    control_genes: Sequence[str] | None = None,
+    annotate: bool | Sequence[str] = False,
+    aggregated: bool = False,
+    assume_counts: bool = False,
+    independent_samples: bool = False,
+    n_jobs: int | None = None,
+) -> Result:
+    """Find the genes that change with a condition within each cell type, with samples as the replicates.
+
+    Parameters
+    ----------
+    data
+        The path of an .h5ad file, or an AnnData (in memory, backed or Dask-backed). It is never modified.
+    sample
+        The column or columns that identify one biological sample. Optional only for the output of `aggregate`
+        or `read_table`.
+    condition
+        The column that is tested. A numeric one without `reference` or `contrasts` is tested as a slope.
+    cell_type
+        The column of cell types. Without it there is one, "all". If it is also the `condition`, cell types are
+        compared with each other, paired by sample.
+    reference
+        The level that every other level is compared with.
+    design
+        A formula such as "~ donor + stim". By default, the condition alone.
+    contrasts
+        In place of `reference`: a list of `Contrast`, differences of two, `Joint`, `Pairs`, `VersusRest`, or
+        their text forms.
+    method
+        A name from `diffstate.methods.METHODS`, or an object with options, such as `VoomByGroup(dynamic=...)`.
+    values
+        "counts", "scalecpm", "logcounts", "vst" or "vst-deseq2". Each method has its own default.
+    layer
+        Where the counts are, if not in X: a layer's name, or "raw".
+    where
+        The cells to use, as {column: value or values}.
+    min_cells, min_samples
+        Per cell type, samples with fewer cells are left out, and then levels with fewer samples.
+    filter_genes
+        Whether to leave out genes with too few counts. Genes without any are always left out.
+    lfc_threshold
+        Test whether the absolute log2 fold change exceeds this, and not merely zero.
+    robust
+        Protect the empirical Bayes prior from genes with outlying variances.
+    variance_groups
+        The column of groups whose variances may differ. By default, the condition.
+    offsets
+        A column with the natural log of each sample's size, to use in place of normalisation.
+    control_genes
+        Genes that are known not to change, to normalise by.
+    annotate
+        Columns of `var` to add to the table, or True for all.
+    aggregated
+        Declares that each row is a whole sample, not a cell. A column `n_cells` is used if there is one.
+    assume_counts
+        Accept values that look normalised.
+    independent_samples
+        Declares that samples are unrelated even where they share a value of one of the `sample` columns.
+    n_jobs
+        The number of threads. By default, all cores that the process may use.
+
+    Returns
+    -------
+    Result
+
+    Raises
+    ------
+    InputError
+        For a mistake in the call or a damaged file, and if nothing can be tested.
+    """
+    condition = label(condition)
+    cell_type, variance_groups, offsets = (
+        None if n is None else label(n) for n in (cell_type, variance_groups, offsets)
+    )
+    controls = None if control_genes is None else [label(gene) for gene in as_list(control_genes)]
+    options = Options(
+        find_method(method),
+        min_cells,
+        min_samples,
+        filter_genes,
+        lfc_threshold,
+        robust,
+        variance_groups,
+        offsets,
+        controls,
+    )
+    formula = Formula.of_columns([condition]) if design is None else parse_formula(design)
+    with threads(n_jobs):
+        with open_source(data) as source:
+            samples = sample_columns(source, sample)
+            if cell_type == condition:
+                donors = [column for column in samples if column != condition]
+                formula = Formula.of_columns(donors, [condition]) if design is None and donors else formula
+                samples, cell_type = [*donors, condition], None
+            units = find_units(source, samples, cell_type, aggregated=aggregated, where=where, labelled=[condition])
+            stat, values = options.choose_statistic(values, units, layer)
+            study = plan_study(units, formula, condition, reference, contrasts, options, independent_samples)
+            annotation = _check_genes(source, layer, controls, annotate, study.notes)
+            named = [*samples, cell_type, *formula.columns, variance_groups, offsets]
+            columns = [name for name in named if name and name in source.columns]
+            pseudobulk = summarise(units, columns, stat=stat, values=values, layer=layer, assume_counts=assume_counts)
+        cell_types = _test_cell_types(study, pseudobulk, options)
+
+    settings = {
+        "data": source.name,
+        "sample": samples,
+        "cell_type": cell_type,
+        "condition": condition,
+        "reference": reference,
+        "design": str(formula),
+        "contrasts": [comparison.name for comparison in study.design.comparisons],
+        **asdict(options),
+        "method": options.method.name,
+        "method_options": asdict(options.method),
+        "stat": stat,
+        "values": values,
+        "layer": layer,
+        "where": where,
+        "aggregated": units.aggregated,
+        "assume_counts": assume_counts,
+        "independent_samples": independent_samples,
+    }
+    if values == "vst":
+        study.notes.append("With values='vst', log2fc is a difference of mean residuals, not a fold change.")
+    fitted = [result.fitted for result in cell_types if result.fitted]
+    record = RunRecord(
+        settings=plain(settings),
+        readings=study.design.readings(),
+        samples_used=[(r.name, len(r.fitted.units) if r.fitted else 0) for r in cell_types],
+        notes=[*study.notes, *(f"{result.name}: {note}." for result in cell_types for note in result.notes)],
+        versions=installed_versions(),
+    )
+    earlier = [Exclusion(kind, own, [name], reason) for kind, own, name, reason in pseudobulk.provenance.excluded]
+    excluded = exclusion_table([*earlier, *(exclusion for result in cell_types for exclusion in result.excluded)])
+    counts = pseudobulk.statistic if stat == "sum" else pseudobulk.counts
+    table = _table(cell_types, pseudobulk.var, annotation)
+    return Result(table, excluded, record, pseudobulk.to_anndata, partial(diagnose, fitted, counts))
+
+
+def _check_genes(
+    source: Source, layer: str | None, controls: list[str] | None, annotate: Any, notes: list[str]
+) -> list[str]:
+    """Check what was asked of the genes, and return the columns of `var` to add."""
+    var = source.var(source.choose_layer(layer) == RAW)
+    if not var.index.is_unique:
+        notes.append(f"{count(var.index.duplicated().sum(), 'repeated gene name')} got a suffix such as '-1'.")
+    if controls is not None and (not controls or (absent := sorted(set(controls) - set(var.index)))):
+        problem = f"The control genes {listing(absent)} are not in the data" if controls else "`control_genes` is empty"
+        raise InputError(f"{problem}, whose genes have names like {listing(var.index[:3])}.")
+    known = [label(name) for name in var.columns]
+    wanted = (known if annotate else []) if isinstance(annotate, bool) else [label(n) for n in as_list(annotate)]
+    for name in set(wanted) - set(known):
+        raise unknown("var column", name, known)
+    return wanted
+
+
+def _test_cell_types(study: Study, pseudobulk: Pseudobulk, options: Options) -> list[CellTypeResult]:
+    if pseudobulk.counts.min() < 0:
+        raise InputError("Some summed counts are negative, which no method can fit. Use raw counts.")
+    n_types = len(study.units.cell_type_names)
+    side_by_side = n_types > 1 and pseudobulk.counts.size / n_types < _SMALL_CELL_TYPE
+    analyses = (CellTypeAnalysis(index, study, pseudobulk, options) for index in range(n_types))
+    results = list(
+        track((imap if side_by_side else map)(CellTypeAnalysis.run, analyses), "Testing cell types", n_types)
+    )
+    if not any(result.tests for result in results):
+        by_reason: dict[str, list[str]] = {}
+        for result in results:
+            by_reason.setdefault(result.excluded[-1].reason, []).append(result.name)
+        reasons = "".join(f"\n  {listing(names, 6)}: {reason}" for reason, names in list(by_reason.items())[:12])
+        raise InputError(
+            f"Nothing can be tested.{reasons}\nMerge small cell types, lower `min_cells`, or simplify the design."
+        )
+    return results
+
+
+def _table(cell_types: list[CellTypeResult], var: pd.DataFrame, annotation: list[str]) -> pd.DataFrame:
+    parts = [
+        (result.name, contrast, np.flatnonzero(result.fitted.genes), columns)
+        for result in cell_types
+        if result.fitted
+        for contrast, columns in result.tests.items()
+    ]
+    types, contrasts, genes, numbers = zip(*parts, strict=True)
+    sizes, rows = [len(own) for own in genes], np.concatenate(genes)
+    columns: dict[str, Any] = {name: np.concatenate([part[name] for part in numbers]) for name in numbers[0]}
+    columns["fdr_global"] = columns["fdr"].copy()
+    if len(set(contrasts)) < len(contrasts):
+        codes = np.repeat(pd.factorize(np.array(contrasts, object))[0], sizes)
+        for same in np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1]):
+            columns["fdr_global"][same] = benjamini_hochberg(columns["p_value"][same])
+    columns |= {
+        "cell_type": repeated(types, sizes),
+        "contrast": repeated(contrasts, sizes),
+        "gene": var.index.take(rows),
+        "status": pd.Index(STATUSES, dtype=str).take(columns["status"]),
+    }
+    ordered = {name: columns[name] for name in RESULT_COLUMNS}
+    for name, column in var.rename(columns=label)[annotation].items() if annotation else ():
+        ordered[f"var_{name}" if name in ordered else name] = column.array.take(rows)
+    return pd.DataFrame(ordered, copy=False)

@@ -1,0 +1,160 @@
+"""Check that the samples are replicates and that the design suits them, before any counts are read."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from diffstate.analysis.options import Options
+from diffstate.arrays import Floats, Ints, Mask
+from diffstate.data.units import Units
+from diffstate.design.design import Design, read_design
+from diffstate.design.formula import Formula
+from diffstate.design.variables import Category
+from diffstate.errors import DesignWarning, InputError, listing
+from diffstate.labels import count, encode
+from diffstate.schema import N_CELLS
+
+
+@dataclass(frozen=True)
+class Study:
+    """`eligible` lists the units with enough cells. The design, `groups` and `offsets` cover just those."""
+
+    units: Units
+    eligible: Ints
+    design: Design
+    groups: Category
+    offsets: Floats | None
+    notes: list[str]
+
+
+def plan_study(
+    units: Units,
+    formula: Formula,
+    condition: str,
+    reference: Any,
+    contrasts: Any,
+    options: Options,
+    independent: bool,
+) -> Study:
+    enough = np.ones(len(units), bool) if units.n_cells is None else units.n_cells >= options.min_cells
+    varying = units.varying(condition, within_samples=True)
+    if varying.any():
+        raise InputError(
+            f"The condition {condition!r} varies within the samples {listing(units.samples_of(varying))}. If each "
+            f"was measured in several conditions, pass sample={[*units.sample_columns, condition]!r} and pair them "
+            f"with design='{formula.with_first(units.sample_columns[0]) if len(formula.terms) == 1 else formula}'."
+        )
+    if units.n_cells is not None and not enough.any():
+        raise InputError(
+            f"Nothing can be tested: no sample has min_cells={options.min_cells} cells of any cell type "
+            f"(the most is {np.max(units.n_cells)}). Merge cell types, or lower `min_cells`."
+        )
+    eligible = np.flatnonzero(enough)
+    columns = {name: _unit_column(units, name, enough) for name in dict.fromkeys([condition, *formula.columns])}
+    sample = units.sample[eligible]
+    design = read_design(formula, columns, sample, units.sample_columns, condition, reference, contrasts)
+    _check_replicates(design, units, sample, options.min_samples)
+    notes = [] if independent else _check_independence(units, eligible, design)
+    design.model(np.arange(len(eligible))).check_fit()
+    if options.lfc_threshold and any(comparison.joint for comparison in design.comparisons):
+        raise InputError("A joint test has no single fold change for `lfc_threshold`. Run it without the threshold.")
+    groups = _variance_groups(units, enough, design, options)
+    return Study(units, eligible, design, groups, _offsets(units, enough, options.offsets), notes)
+
+
+def _unit_column(units: Units, name: str, enough: Mask) -> pd.Series:
+    """A column's value in each eligible unit, which must have exactly one."""
+    if name == N_CELLS and units.n_cells is not None:
+        if name in units.source.columns and not units.aggregated:
+            raise InputError(f"{N_CELLS!r} is the name of each pseudobulk's number of cells. Rename the column.")
+        return pd.Series(units.n_cells[enough])
+    values = units.values(name)
+    if (varying := units.varying(name) & enough).any():
+        raise InputError(
+            f"{name!r} varies, or is partly missing, among the cells of one type in the samples "
+            f"{listing(units.samples_of(varying))}. A pseudobulk needs one value: use a mean, or leave it out."
+        )
+    if (missing := values.isna().to_numpy() & enough).any():
+        raise InputError(
+            f"{name!r} is missing for the samples {listing(units.samples_of(missing))}. "
+            "Fill it in, or leave those samples out with `where`."
+        )
+    return values[enough]
+
+
+def _check_replicates(design: Design, units: Units, sample: Ints, min_samples: int) -> None:
+    condition = design.variables[design.condition]
+    if not isinstance(condition, Category):
+        return
+    sizes = np.bincount(condition.codes[np.unique(sample, return_index=True)[1]])
+    if sizes.max() < 2 or (sizes >= min_samples).sum() < 2:
+        found = ", ".join(
+            f"{level!r} has {count(n, 'sample')}" for level, n in zip(condition.levels[:12], sizes, strict=False)
+        )
+        raise InputError(
+            f"There are {'no' if sizes.max() < 2 else 'too few'} replicates: "
+            f"with sample={listing(units.sample_columns)}, "
+            f"{found} with enough cells. A test needs two levels of {design.condition!r} with min_samples="
+            f"{min_samples} biological samples each; the cells of one sample are not replicates."
+        )
+
+
+def _check_independence(units: Units, eligible: Ints, design: Design) -> list[str]:
+    """Refuse repeated measures that the design ignores, and suggest pairing where it is possible."""
+    condition, notes = design.variables[design.condition], []
+    first = np.unique(units.sample[eligible], return_index=True)[1]
+    levels = (condition.codes if isinstance(condition, Category) else condition.values)[first]
+    for column in units.sample_columns:
+        if column in design.formula.columns or column == units.cell_type_column or len(units.sample_columns) == 1:
+            continue
+        codes, names = encode(units.values(column).iloc[eligible[first]])
+        if len(names) == 1:
+            continue
+        pairs = pd.DataFrame({"code": codes, "level": levels})
+        repeated, crossed = (
+            pairs[pairs.duplicated()]["code"],
+            pairs.drop_duplicates()["code"].duplicated().any(),
+        )
+        paired = f"design='{design.formula.with_first(column)}'"
+        if len(repeated):
+            pooled = [name for name in units.sample_columns if name in (column, design.condition)]
+            remedy = f"Use {paired}, or" if crossed else f"{paired} would be confounded with the condition, so"
+            raise InputError(
+                f"{column!r} repeats within a level of {design.condition!r} "
+                f"({listing(names[code] for code in repeated.unique())}), "
+                f"and the design ignores it, so related samples would count as independent. {remedy} pool them with "
+                f"sample={pooled!r}. If they are independent, pass independent_samples=True (--independent-samples)."
+            )
+        if crossed:
+            notes.append(
+                f"The same {column!r} occurs in several levels of {design.condition!r}, but the design is not paired. "
+                f"If these are the same individuals, {paired} is the better test."
+            )
+            warnings.warn(notes[-1], DesignWarning, stacklevel=4)
+    return notes
+
+
+def _variance_groups(units: Units, enough: Mask, design: Design, options: Options) -> Category:
+    column, groups = options.variance_groups or design.condition, design.variables[design.condition]
+    if options.variance_groups is not None:
+        groups = Category.of(_unit_column(units, column, enough))
+    if not isinstance(groups, Category):
+        if options.method.needs_groups:
+            raise InputError(
+                f"{options.method.name!r} needs groups, and {column!r} is a number. Name them with `variance_groups`."
+            )
+        groups = Category(np.zeros(enough.sum(), np.int64), ["all"], ["all"])
+    options.method.check_groups(column, groups.levels)
+    return groups
+
+
+def _offsets(units: Units, enough: Mask, column: str | None) -> Floats | None:
+    if column is None:
+        return None
+    offsets = pd.to_numeric(_unit_column(units, column, enough).astype(object), errors="coerce").to_numpy(np.float64)
+    if not np.isfinite(offsets).all() or np.abs(offsets).max() > 30:
+        raise InputError(f"The offsets in {column!r} must be natural logarithms of the samples' sizes. Take their log.")
+    return offsets

@@ -1,0 +1,100 @@
+"""limma's linear models with moderated variances, under each way of weighing the observations."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from diffstate.arrays import Floats, Ints, Numbers
+from diffstate.labels import as_list, find_level
+from diffstate.methods.base import Fit, Method, Problem
+from diffstate.stats.inference import GeneTests, moderated_tests
+from diffstate.stats.normalise import log_cpm
+from diffstate.stats.voom import voom_by_group, voom_weights, voom_with_quality_weights
+
+
+def _tests(problem: Problem, values: Floats, weights: Numbers = 1.0, trend: bool = False) -> list[GeneTests]:
+    options: dict[str, Any] = {
+        "trend": trend,
+        "robust": problem.robust,
+        "lfc_threshold": problem.lfc_threshold,
+    }
+    return moderated_tests(values, problem.layout, problem.hypotheses, weights, **options)
+
+
+class Voom(Method):
+    """Weights from one mean-variance trend."""
+
+    name = "voom"
+
+    def fit(self, problem: Problem) -> Fit:
+        voomed = voom_weights(problem.counts, problem.library_sizes, problem.layout)
+        return Fit(_tests(problem, voomed.values, voomed.weights))
+
+
+class VoomQW(Method):
+    """voom with a quality weight for each sample."""
+
+    name = "voom-qw"
+
+    def _groups(self, problem: Problem) -> Ints:
+        return np.arange(len(problem.counts))
+
+    def fit(self, problem: Problem) -> Fit:
+        data = problem.counts, problem.library_sizes, problem.layout
+        voomed, sample_weights = voom_with_quality_weights(*data, self._groups(problem))
+        return Fit(_tests(problem, voomed.values, voomed.weights), sample_weights)
+
+
+class VoomQWB(VoomQW):
+    """voom with a quality weight for each group."""
+
+    name = "voom-qwb"
+    uses_groups = needs_groups = True
+
+    def _groups(self, problem: Problem) -> Ints:
+        return problem.groups
+
+
+@dataclass(frozen=True)
+class VoomByGroup(Method):
+    """voom with a mean-variance trend for each group.
+
+    Parameters
+    ----------
+    dynamic
+        The groups that take the trend of all samples in place of their own. By default, those with one or two
+        samples in the cell type. A group of one always does.
+    """
+
+    name: ClassVar[str] = "voom-by-group"
+    uses_groups: ClassVar[bool] = True
+    needs_groups: ClassVar[bool] = True
+
+    dynamic: Any = None
+
+    def _chosen(self, column: str, levels: list[str]) -> list[int]:
+        return [levels.index(find_level(level, levels, column)) for level in as_list(self.dynamic)]
+
+    def check_groups(self, column: str, levels: list[str]) -> None:
+        if self.dynamic is not None:
+            self._chosen(column, levels)
+
+    def fit(self, problem: Problem) -> Fit:
+        groups, sizes = np.unique(problem.groups, return_counts=True)
+        chosen = sizes == 2 if self.dynamic is None else np.isin(groups, self._chosen("", problem.group_names))
+        overall = groups[chosen | (sizes == 1)]
+        voomed = voom_by_group(problem.counts, problem.library_sizes, problem.layout, problem.groups, overall)
+        notes = [f"the group {problem.group_names[group]!r} uses the trend of all samples" for group in overall]
+        return Fit(_tests(problem, *voomed), notes=notes)
+
+
+class LimmaTrend(Method):
+    """Means of cells' transformed values, or log CPM of summed counts, with a trend in the prior variance."""
+
+    name = "limma-trend"
+    values = ("logcounts", "vst", "vst-deseq2", "counts")
+
+    def fit(self, problem: Problem) -> Fit:
+        values = log_cpm(problem.counts, problem.library_sizes) if problem.means is None else problem.means
+        return Fit(_tests(problem, values, trend=True))
