@@ -60,7 +60,7 @@ def imap(function: Callable[[Item], Output], items: Iterable[Item]) -> Iterator[
     pending: deque[Future[Output]] = deque()
     for item in items:
         pending.append(executor.submit(function, item))
-        if len(pending) > size:
+        if len(pending) >= 2 * size:
             yield pending.popleft().result()
     while pending:
         yield pending.popleft().result()

@@ -1,24 +1,29 @@
 """A cells x genes matrix, in memory or on disk, that can be read any number of times in blocks."""
 
+import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise, product
-from typing import Any
+from typing import Any, TypeVar
 
 import h5py
 import numpy as np
 from scipy import sparse
 
-from diffstate.arrays import Ints
+from diffstate.arrays import Array, Ints
 from diffstate.data.block import Block, Storage
+from diffstate.data.hdf5 import StoredVector
 from diffstate.errors import InputError
 from diffstate.parallel import imap
 from diffstate.progress import track
 
-BLOCK_VALUES = 1 << 21
+BLOCK_VALUES = 1 << 20
 
-Reader = Callable[[], Block]
+
+Output = TypeVar("Output")
+Buffers = dict[str, Array]
+Reader = Callable[[Buffers], Block]
 Transform = Callable[[Block], Block]
 
 
@@ -30,21 +35,21 @@ class Matrix:
     store: Any
     shape: tuple[int, int]
 
-    def blocks(self, task: str, transform: Transform | None = None, densifies: bool = False) -> Iterator[Block]:
-        """Yield every block in order, read and transformed ahead on other threads.
+    def map(self, function: Callable[[Block], Output], task: str, densifies: bool = False) -> Iterator[Output]:
+        """Read every block and apply `function` to it, on several threads; yield the outputs in order.
 
-        With `densifies`, blocks are cut small enough to be made dense.
+        A block's memory is reused once `function` returns. With `densifies`, blocks are cut small enough to be
+        made dense.
         """
-        readers = self._guarded(lambda: self._readers(densifies))
+        readers, own = self._guarded(lambda: self._readers(densifies)), threading.local()
 
-        def read(reader: Reader) -> Block:
-            block = self._guarded(reader)
-            return transform(block) if transform else block
+        def work(reader: Reader) -> Output:
+            return function(self._guarded(lambda: reader(vars(own))))
 
-        return track(imap(read, readers), task, len(readers))
+        return track(imap(work, readers), task, len(readers))
 
     def first_block(self) -> Block:
-        return self._guarded(lambda: self._readers(False)[0]())
+        return self._guarded(lambda: self._readers(False)[0]({}))
 
     def _guarded(self, action: Callable[[], Any]) -> Any:
         try:
@@ -66,7 +71,9 @@ class Matrix:
             stored_shape = tuple(store.attrs.get("shape", store.attrs.get("h5sparse_shape", ())))
             if kind not in ("csr", "csc") or stored_shape != self.shape:
                 raise InputError(f"it is not a CSR or CSC matrix of {self.shape[0]} x {self.shape[1]}")
-            return self._sparse_readers(kind, store["data"], store["indices"], store["indptr"][:], densifies)
+            vectors = [store[name] for name in ("data", "indices")]
+            data, indices = (StoredVector(v) if isinstance(v, h5py.Dataset) else v for v in vectors)
+            return self._sparse_readers(kind, data, indices, store["indptr"][:], densifies)
         if tuple(store.shape) != self.shape:
             raise InputError(f"its shape is {store.shape}, for {self.shape[0]} cells and {self.shape[1]} genes")
         return self._dense_readers(store)
@@ -77,7 +84,7 @@ class Matrix:
         chunk_cells, chunk_genes = store.chunks if chunked else (1, self.shape[1])
         width = min(self.shape[1], chunk_genes * max(1, BLOCK_VALUES // (chunk_cells * chunk_genes)))
         height = chunk_cells * max(1, BLOCK_VALUES // (chunk_cells * width))
-        spans = [_slices([*range(0, size, step), size]) for size, step in zip(self.shape, (height, width), strict=True)]
+        spans = [_slices([*range(0, n, step), n]) for n, step in zip(self.shape, (height, width), strict=True)]
         return [partial(_sliced_block, store, cells, genes) for cells, genes in product(*spans)]
 
     def _sparse_readers(self, storage: Any, data: Any, indices: Any, pointers: Ints, densifies: bool) -> list[Reader]:
@@ -96,15 +103,28 @@ def _slices(edges: Any) -> list[slice]:
     return [slice(int(start), int(stop)) for start, stop in pairwise(edges) if stop > start]
 
 
-def _sparse_block(storage: Storage, data: Any, indices: Any, indptr: Ints, lines: slice, across: slice) -> Block:
-    stored = slice(indptr[lines.start], indptr[lines.stop])
+def _slice_of(vector: Any, span: slice, buffers: Buffers, name: str) -> Array:
+    if not isinstance(vector, StoredVector):
+        return vector[span]
+    length = span.stop - span.start
+    if name not in buffers or len(buffers[name]) < length:
+        buffers[name] = np.empty(length + length // 16, vector.dtype)
+    vector.read(span, buffers[name][:length])
+    return buffers[name][:length]
+
+
+def _sparse_block(
+    storage: Storage, data: Any, indices: Any, indptr: Ints, lines: slice, across: slice, buffers: Buffers
+) -> Block:
+    stored = slice(int(indptr[lines.start]), int(indptr[lines.stop]))
     cells, genes = (lines, across) if storage == "csr" else (across, lines)
-    return Block.compressed(cells, genes, storage, data[stored], indices[stored], indptr[lines.start : lines.stop + 1])
+    vectors = _slice_of(data, stored, buffers, "data"), _slice_of(indices, stored, buffers, "indices")
+    return Block.compressed(cells, genes, storage, *vectors, indptr[lines.start : lines.stop + 1])
 
 
-def _sliced_block(store: Any, cells: slice, genes: slice) -> Block:
+def _sliced_block(store: Any, cells: slice, genes: slice, _: Buffers) -> Block:
     return Block.of(cells, genes, store[cells, genes])
 
 
-def _computed_block(store: Any, cells: slice, genes: slice) -> Block:
+def _computed_block(store: Any, cells: slice, genes: slice, _: Buffers) -> Block:
     return Block.of(cells, genes, store[cells, genes].compute())

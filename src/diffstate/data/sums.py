@@ -1,17 +1,16 @@
 """The streaming pass: add every block of a matrix to its cells' groups."""
 
+from contextlib import ExitStack
 from dataclasses import dataclass
-from itertools import pairwise
+from threading import Lock
 
 import numpy as np
 
-from diffstate.arrays import Array, Floats, Ints
+from diffstate.arrays import Floats, Ints
 from diffstate.data.block import Block
 from diffstate.data.matrix import Matrix, Transform
 from diffstate.kernels import aggregate
-from diffstate.parallel import n_threads, pmap
-
-_VALUES_PER_THREAD = 1 << 18
+from diffstate.parallel import n_threads
 
 
 @dataclass(frozen=True)
@@ -30,53 +29,50 @@ def sum_cells(
     """Sum over the cells of each group (an int32 per cell, -1 for none) in 64 bits."""
     shape, n_cells = (group.max() + 1, matrix.shape[1]), matrix.shape[0]
     out = Sums(np.zeros(shape), np.zeros(shape, np.int32), np.zeros(n_cells), np.zeros(n_cells, np.uint8))
-    for block in matrix.blocks(task, transform, densifies):
-        n_shares = min(n_threads(), 1 + block.values.size // _VALUES_PER_THREAD)
-        (_add_by_gene if block.storage == "csc" else _add_by_cell)(block, group[block.cells], out, n_shares)
+    # The threads share one copy of the sums, with a lock for each stripe of the groups.
+    locks = [Lock() for _ in range(2 * n_threads() - 1)]
+
+    def add(block: Block) -> tuple[slice, Floats, Ints]:
+        block = transform(block) if transform else block
+        totals, traits = np.zeros(block.shape[0]), np.zeros(block.shape[0], np.uint8)
+        own = Sums(out.sums, out.expressing, totals, traits)
+        (_add_by_gene if block.storage == "csc" else _add_by_cell)(block, group[block.cells], own, locks)
+        return block.cells, totals, traits
+
+    for cells, totals, traits in matrix.map(add, task, densifies):
+        out.totals[cells] += totals
+        out.traits[cells] |= traits
+    out.totals[group < 0] = out.traits[group < 0] = 0
     return out
 
 
-def _add_by_cell(block: Block, group: Ints, out: Sums, n_shares: int) -> None:
-    """Each thread takes whole groups, so none needs a lock or a copy of the sums."""
-    order = np.argsort(group, kind="stable")
+def _add_by_cell(block: Block, group: Ints, out: Sums, locks: list[Lock]) -> None:
+    order = np.argsort(group, kind="stable")  # a group's sums stay in the cache while its cells are added
     order = order[group[order] >= 0]
-    edges = np.append(np.flatnonzero(np.diff(group[order], prepend=-1)), len(order))
-    even = np.linspace(0, len(order), n_shares + 1)
-    cuts = np.unique(edges[np.abs(edges - even[:, None]).argmin(axis=1)])
-    targets = (
-        group,
-        block.genes.start,
-        out.sums,
-        out.expressing,
-        out.totals[block.cells],
-        out.traits[block.cells],
-    )
-
-    def add(cells: Ints) -> None:
-        if block.storage == "dense":
-            aggregate.add_dense_cells(block.values, cells, *targets)
-        else:
-            aggregate.add_sparse_cells(block.values, block.indices, block.indptr, cells, *targets)
-
-    pmap(add, (order[start:stop] for start, stop in pairwise(cuts)))
+    stripes = group[order] % len(locks)
+    targets = (group, block.genes.start, out.sums, out.expressing, out.totals, out.traits)
+    waiting = np.unique(stripes).tolist()
+    while waiting:
+        stripe = next((stripe for stripe in waiting if not locks[stripe].locked()), waiting[0])
+        waiting.remove(stripe)
+        with locks[stripe]:
+            if block.storage == "dense":
+                aggregate.add_dense_cells(block.values, order[stripes == stripe], *targets)
+            else:
+                aggregate.add_sparse_cells(
+                    block.values, block.indices, block.indptr, order[stripes == stripe], *targets
+                )
 
 
-def _add_by_gene(block: Block, group: Ints, out: Sums, n_shares: int) -> None:
+def _add_by_gene(block: Block, group: Ints, out: Sums, locks: list[Lock]) -> None:
     n_groups = len(out.sums)
     slot = np.where(group < 0, n_groups, group).astype(np.uint32)
-    cuts = np.searchsorted(block.indptr, np.linspace(0, block.indptr[-1], n_shares + 1))
-
-    def add(span: tuple[int, int]) -> tuple[Array, Array]:
-        start, stop = span
-        sums, expressing = (np.zeros((stop - start, n_groups + 1), dtype) for dtype in (np.float64, np.int32))
-        totals, traits = np.zeros(len(group)), np.zeros(len(group), np.uint8)
-        pointers = block.indptr[start : stop + 1]
-        aggregate.add_sparse_genes(block.values, block.indices, pointers, slot, sums, expressing, totals, traits)
-        genes = slice(block.genes.start + start, block.genes.start + stop)
-        out.sums[:, genes] += sums[:, :-1].T
-        out.expressing[:, genes] += expressing[:, :-1].T
-        return totals, traits
-
-    for totals, traits in pmap(add, pairwise(cuts)):
-        out.totals[block.cells] += np.where(group < 0, 0, totals)
-        out.traits[block.cells] |= traits * (group >= 0)
+    sums, expressing = (np.zeros((block.shape[1], n_groups + 1), dtype) for dtype in (np.float64, np.int32))
+    aggregate.add_sparse_genes(
+        block.values, block.indices, block.indptr, slot, sums, expressing, out.totals, out.traits
+    )
+    with ExitStack() as held:
+        for lock in locks:
+            held.enter_context(lock)
+        out.sums[:, block.genes] += sums[:, :-1].T
+        out.expressing[:, block.genes] += expressing[:, :-1].T

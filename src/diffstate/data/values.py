@@ -116,11 +116,14 @@ def _training_set(matrix: Matrix, group: Ints, summed: Sums) -> tuple[Floats, In
             "Use values='logcounts'."
         )
     counts = np.zeros((len(cells), len(genes)))
-    for block in matrix.blocks("Collecting cells to fit"):
+
+    def collect(block: Block) -> None:
         rows = np.flatnonzero((cells >= block.cells.start) & (cells < block.cells.stop))
         columns = np.flatnonzero((genes >= block.genes.start) & (genes < block.genes.stop))
         part = block.matrix()[cells[rows] - block.cells.start][:, genes[columns] - block.genes.start]
         counts[np.ix_(rows, columns)] = part if block.storage == "dense" else part.toarray()
+
+    list(matrix.map(collect, "Collecting cells to fit"))
     seen = counts.any(axis=0)
     return log_means, cells, genes[seen], counts[:, seen]
 

@@ -28,6 +28,22 @@ def _all_traits(values: Array) -> int:
 
 
 @kernel
+def _total(values: Array, lanes: Floats) -> float:
+    """Summed in `lanes` side by side, because one running total would wait for each addition."""
+    width = lanes.shape[0]
+    for k in range(width):
+        lanes[k] = 0.0
+    for start in range(0, values.shape[0], width):
+        piece = values[start : start + width]
+        for k in range(piece.shape[0]):
+            lanes[k] += piece[k]
+    total = 0.0
+    for k in range(width):
+        total += lanes[k]
+    return total
+
+
+@kernel
 def add_sparse_cells(
     values: Array,
     indices: Ints,
@@ -64,20 +80,14 @@ def add_dense_cells(
     totals: Floats,
     traits: Ints,
 ) -> None:
+    lanes = np.empty(256)
     for cell in cells:
         row = values[cell]
         summed, seen = sums[group[cell]][first_gene:], expressing[group[cell]][first_gene:]
         for gene in range(row.shape[0]):
             summed[gene] += row[gene]
             seen[gene] += row[gene] > 0
-        # Four running totals, because each addition has to wait for the one before.
-        a = b = c = d = 0.0
-        whole = row.shape[0] // 4
-        for k in range(whole):
-            a, b, c, d = a + row[4 * k], b + row[4 * k + 1], c + row[4 * k + 2], d + row[4 * k + 3]
-        for k in range(4 * whole, row.shape[0]):
-            a += row[k]
-        totals[cell] += a + b + c + d
+        totals[cell] += _total(row, lanes)
         traits[cell] |= _all_traits(row)
 
 

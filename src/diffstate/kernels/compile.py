@@ -4,10 +4,12 @@ import hashlib
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any, TypeVar
 
 import numba
 from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -23,8 +25,18 @@ class _Cache(FunctionCache):
         super().__init__(function)
         self._cache_file = IndexDataCacheFile(self.cache_path, self._impl.filename_base, _SOURCES)
 
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        # Numba would first import all that a compilation needs: a quarter of a second and 50 MB.
+        rtsys.initialize(target_context)
+        try:
+            return self._load_overload(sig, target_context)
+        except (OSError, EOFError, UnpicklingError):  # a damaged cache is no cache
+            return None
+
     def save_overload(self, sig: Any, data: Any) -> None:
-        with suppress(OSError):  # a full disk costs the next run its head start, not this one its result
+        with suppress(
+            OSError, EOFError, UnpicklingError
+        ):  # a full disk costs the next run its head start, not this one its result
             super().save_overload(sig, data)
 
 
