@@ -35,7 +35,7 @@ def make_cells(donors=4, levels=("ctrl", "stim"), types=("B", "T"), cells=20, ge
     codes = obs.groupby(["donor", "stim"], sort=False).ngroup().to_numpy()
     obs["sample"] = [f"s{code}" for code in codes]
     obs["age"] = rng.uniform(20, 70, codes.max() + 1)[codes]
-    mean = rng.gamma(3, 1, genes) * rng.lognormal(0, 0.15, (codes.max() + 1, genes))[codes]
+    mean = (1 + rng.gamma(2, 1, genes)) * rng.lognormal(0, 0.15, (codes.max() + 1, genes))[codes]
     mean[obs["stim"] == levels[-1], :5] *= 4
     counts = rng.poisson(mean * rng.lognormal(0, 0.3, (len(obs), 1))).astype(np.float32)
     obs.index = [f"c{i}" for i in range(len(obs))]

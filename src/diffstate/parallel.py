@@ -3,7 +3,7 @@
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
@@ -51,23 +51,28 @@ def n_threads() -> int:
     return _pool.get()[1]
 
 
-def imap(function: Callable[[Item], Output], items: Iterable[Item]) -> Iterator[Output]:
-    """Map in order, working only a little ahead of the consumer so that memory stays bounded."""
+def imap(function: Callable[[Item], Output], items: Iterable[Item], ahead: int = 2) -> Iterator[Output]:
+    """Map in order, with at most `ahead` items per thread in hand, so that memory stays bounded."""
     executor, size = _pool.get()
     if executor is None:
         yield from map(function, items)
         return
     pending: deque[Future[Output]] = deque()
-    for item in items:
-        pending.append(executor.submit(function, item))
-        if len(pending) >= 2 * size:
-            yield pending.popleft().result()
-    while pending:
-        yield pending.popleft().result()
+    try:
+        for item in items:
+            pending.append(executor.submit(function, item))
+            if len(pending) >= ahead * size:
+                yield pending[0].result()
+                pending.popleft()
+        while pending:
+            yield pending[0].result()
+            pending.popleft()
+    finally:
+        # After an error or an interrupt, no task may go on using files that the caller is about to close or remove.
+        wait([future for future in pending if not future.cancel()])
 
 
 def pmap(function: Callable[[Item], Output], items: Iterable[Item]) -> list[Output]:
     """Map in order. A single item runs on the calling thread, where it may use the pool itself."""
     items = list(items)
-    executor, _ = _pool.get()
-    return list(executor.map(function, items) if executor and len(items) > 1 else map(function, items))
+    return list(imap(function, items, len(items)) if len(items) > 1 else map(function, items))

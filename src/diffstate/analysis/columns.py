@@ -29,7 +29,7 @@ def result_columns(
     n_genes = len(tests.p_value)
     none = np.full(n_genes, np.nan)
     p_value = np.where(tests.converged, tests.p_value, np.nan)
-    margin = tests.se * t_quantile(0.975, tests.df) if hypothesis.df == 1 else none
+    margin = none if hypothesis.joint else tests.se * t_quantile(0.975, tests.df)
     columns = {
         "log2fc": tests.log2fc,
         "se": tests.se,

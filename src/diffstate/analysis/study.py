@@ -40,6 +40,11 @@ def plan_study(
     independent: bool,
 ) -> Study:
     enough = np.ones(len(units), bool) if units.n_cells is None else units.n_cells >= options.min_cells
+    if not units.aggregated and len(units) == (units.of_row >= 0).sum():
+        raise InputError(
+            "Each sample has a single row for each cell type, and cells are not replicates. "
+            "If the rows are already whole samples, pass aggregated=True (--aggregated)."
+        )
     varying = units.varying(condition, within_samples=True)
     if varying.any():
         raise InputError(

@@ -24,7 +24,7 @@ def check_counts(source: Source, key: str, group: Ints, summed: Sums, assume_cou
     sign = None if assume_counts else _sign(matrix, group, summed)
     if sign is None:
         return
-    others = [other for other in source.stores if other != key and _looks_like_counts(source, other)]
+    others = [other for other in source.stores if other != key and _looks_like_counts(source, other, group)]
     names = ["raw" if other == RAW and "raw" not in source.stores else other for other in others]
     places = listing(names) + (" (that is, .raw)" if others[-1:] == [RAW] else "")
     remedy = (
@@ -73,12 +73,9 @@ def _all_equal(totals: Floats) -> bool:
     return len(totals) > 1 and bool(np.ptp(totals) < 1e-3 * totals.mean())
 
 
-def _looks_like_counts(source: Source, key: str) -> bool:
+def _looks_like_counts(source: Source, key: str, group: Ints) -> bool:
     with suppress(InputError):
-        block = source.matrix(key).first_block()
-        values = block.values
-        if not values.size or not values.min() >= 0:
-            return False
-        totals = block.matrix().sum(axis=1, dtype=np.float64)
-        return bool((values == np.floor(values)).all() or (values.max() >= LARGE_VALUE and not _all_equal(totals)))
+        matrix, one_group = source.matrix(key), np.minimum(group, 0)
+        summed = sum_cells(matrix, one_group, "Looking for counts")
+        return bool(summed.sums.any() and np.isfinite(summed.totals).all()) and _sign(matrix, group, summed) is None
     return False

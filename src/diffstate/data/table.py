@@ -78,11 +78,10 @@ def _read_counts(counts: PathLike | pd.DataFrame) -> pd.DataFrame:
         table = (counts.set_index(counts.columns[0]) if named_in_column else counts).rename(columns=label)
     else:
         text = open_delimited(counts)
-        table = text.read(as_text=[0]).dropna(axis=1, how="all")
-        table = table[~(table.iloc[:, 1:].isna().all(axis=1) & table.iloc[:, 0].astype(str).str.contains(r"^#| "))]
-        table = (
-            table.set_index(table.columns[0]).rename(columns=lambda index: text.names[index]) if table.size else table
-        )
+        rows = text.read(as_text=[0])
+        remark = rows.iloc[:, 1:].isna().all(axis=1) & rows[0].astype(str).str.contains(r"^#| ")
+        table = rows[~remark].set_index(0).rename(columns=dict(enumerate(text.names)))
+        table = table.loc[:, (table.columns != "") | table.notna().any().to_numpy()]
     if not table.size:
         raise InputError("The count table has no counts. It needs a header, then one row for each gene.")
     if table.index.hasnans:

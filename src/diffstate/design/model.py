@@ -85,7 +85,7 @@ class Model:
         if (contrast[:, ~matrix.any(axis=0)] != 0).any():
             raise Untestable("a combination of levels that it needs has no samples")
         try:
-            return Hypothesis.of(self.layout, matrix, contrast)
+            return Hypothesis.of(self.layout, matrix, contrast if comparison.joint else contrast[0])
         except Untestable:
             raise Untestable(self._why_not(comparison)) from None
 

@@ -57,7 +57,7 @@ def deseq2_tests(
     coefficients, variances, deviance, converged = fit(layout, [h.vector for h in hypotheses])
 
     def test(hypothesis: Hypothesis, variance: Floats) -> GeneTests:
-        if hypothesis.df > 1:
+        if hypothesis.joint:
             *_, null_deviance, null_converged = fit(hypothesis.null, [])
             joint = joint_test((null_deviance - deviance) / hypothesis.df, hypothesis, np.inf)
             return replace(joint, converged=converged & null_converged)

@@ -17,8 +17,8 @@ from diffstate.stats.robust_ebayes import robust_moment_prior
 class GeneTests:
     """One hypothesis, tested in every gene.
 
-    For one degree of freedom, `stat` is signed like `log2fc` and follows a t distribution on `df`, which is
-    infinite for a z statistic. For several, it is an F statistic with `df` in the denominator.
+    For a contrast, `stat` is signed like `log2fc` and follows a t distribution on `df`, which is
+    infinite for a z statistic. For a joint test, it is an F statistic with `df` in the denominator.
     """
 
     log2fc: Floats
@@ -67,7 +67,7 @@ def moderated_tests(
     df = np.minimum(layout.df_residual + prior.df, layout.df_residual * len(variances))
 
     def test(hypothesis: Hypothesis, unscaled: Floats) -> GeneTests:
-        if hypothesis.df == 1:
+        if not hypothesis.joint:
             return wald_test(hypothesis.vector @ fit.coefficients, np.sqrt(unscaled * posterior), df, lfc_threshold)
         gain = fit_linear(values, hypothesis.null, weights).residual_squares - fit.residual_squares
         return joint_test(gain / hypothesis.df / posterior, hypothesis, df)

@@ -93,6 +93,7 @@ class Hypothesis:
 
     layout: Layout
     weights: Floats
+    joint: bool = False  # tested by F, without a direction
 
     @classmethod
     def of(cls, layout: Layout, design: ArrayLike, contrast: ArrayLike) -> "Hypothesis":
@@ -113,7 +114,8 @@ class Hypothesis:
         weights = basis @ solution
         if (np.abs(weights.sum(axis=0)) > 1e-6 * np.abs(weights).sum(axis=0)).any():
             raise Untestable("The contrast tests a mean against zero, not a difference. Give it a reference.")
-        return cls(layout, weights if len(rows) == 1 else _orthonormal(weights / _norms(weights)))
+        joint = np.ndim(contrast) == 2
+        return cls(layout, _orthonormal(weights / _norms(weights)) if joint else weights, joint)
 
     @property
     def df(self) -> int:

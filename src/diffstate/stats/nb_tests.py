@@ -37,7 +37,7 @@ class NbModel:
 
     def test(self, hypothesis: Hypothesis, lfc_threshold: float = 0.0) -> GeneTests:
         """Compare deviances with and without the hypothesis, or with a fold change at the threshold."""
-        if hypothesis.df > 1:
+        if hypothesis.joint:
             gain, converged = self._gain(hypothesis)
             return replace(joint_test(gain / hypothesis.df, hypothesis, self.df), converged=converged)
         log2fc, se = self._estimate(hypothesis)
