@@ -1,5 +1,6 @@
 """Rule 5: counts are counts."""
 
+import anndata
 import numpy as np
 import pytest
 
@@ -73,3 +74,18 @@ def test_means_are_not_taken_for_counts(cells):
     with pytest.raises(ds.InputError, match=r"mean of counts.*layer='counts'"):
         ds.compare(means, **STIM)
     assert ds.compare(means, **STIM, layer="counts").table.equals(ds.compare(cells, **STIM).table)
+
+
+def test_means_from_decoupler_and_scanpy_are_refused(cells):
+    bulk = ds.aggregate(cells, sample="sample", cell_type="type")
+    obs, means = bulk.obs.rename(columns={"n_cells": "psbulk_cells"}), bulk.X / 2
+    obs["psbulk_counts"] = 20 * means.sum(axis=1)
+    with pytest.raises(ds.InputError, match="averages over cells"):
+        ds.compare(anndata.AnnData(means, obs), **STIM)
+    with pytest.raises(ds.InputError, match=r"averages over cells.*layer='sum'"):
+        ds.compare(
+            anndata.AnnData(obs=bulk.obs, var=bulk.var, layers={"mean": means, "sum": bulk.X}),
+            **STIM,
+            layer="mean",
+            aggregated=True,
+        )

@@ -38,6 +38,11 @@ SAVED_AS = {
     "trailing separator": lambda text: text.replace("\n", ",\n"),
     "padded fields": lambda text: text.replace(",", " , "),
     "quoted": lambda text: "".join('"' + line.replace(",", '","') + '"\n' for line in text.splitlines()),
+    "empty first column": lambda text: "".join(f",{line}\n" for line in text.splitlines()),
+    "columns reversed": lambda text: "".join(
+        ",".join([*f[1:], f[0]]) + "\n" for f in (r.split(",") for r in text.split())
+    ),
+    "total row": lambda text: text + "Total" + ",9" * text.split("\n")[0].count(",") + "\n",
     "R's row names": lambda text: text.split(",", 1)[1],
 }
 
@@ -49,6 +54,17 @@ def test_tables_as_people_save_them(tmp_path, way):
 
 def test_decimal_commas_in_a_sheet(tmp_path):
     check(read(tmp_path, sheet=SHEET.replace(",", ";").replace(".", ",")))
+
+
+def test_sample_names_in_another_case(tmp_path):
+    check(read(tmp_path, COUNTS.replace("s2,s3", "S2,S3")))
+
+
+@pytest.mark.parametrize("written", ["1.300", '"1,300"'])
+def test_a_thousands_mark_never_becomes_a_decimal_point(tmp_path, written):
+    data = read(tmp_path, sheet=f"id,group,N Cells\n007,A,{written}\ns2,A,90\ns3,B,200\n")
+    with pytest.raises(ds.InputError, match="plain whole numbers"):
+        ds.compare(data, condition="group", reference="A")
 
 
 def test_featurecounts_annotation_and_summary_rows(tmp_path):
@@ -82,6 +98,8 @@ def test_gzip_and_data_frames(tmp_path):
         (COUNTS.replace("SEPT2", ""), SHEET, "no gene name"),
         (COUNTS + "X,1,2,3,4\n", SHEET, "Cannot read the rows"),
         ("id,NA,SEPT2\n007,1,40\ns2,2,5\ns3,3,6\n", SHEET, "transpose"),
+        (COUNTS, SHEET.replace("007,A", "007,Ctrl").replace(",A", ",ctrl"), "differ only in how they are typed"),
+        (COUNTS, SHEET + ",,years\n", "Row 4 of the sample sheet has no 'id'"),
         ("", SHEET, "not a table"),
         ("gene,007,s2,s3\n", SHEET, "no counts"),
     ],

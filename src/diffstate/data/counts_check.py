@@ -21,7 +21,7 @@ def check_counts(source: Source, key: str, group: Ints, summed: Sums, assume_cou
     matrix, selected = source.matrix(key), group >= 0
     if broken := int((~np.isfinite(summed.totals[selected])).sum()):
         raise InputError(f"{matrix.name} has NaN or infinite values in {count(broken, 'row')}. Restore the raw counts.")
-    sign = None if assume_counts else _sign(matrix, group, summed)
+    sign = None if assume_counts else _sign(matrix, group, summed) or _sign_of_averages(source, key, summed)
     if sign is None:
         return
     others = [other for other in source.stores if other != key and _looks_like_counts(source, other, group)]
@@ -59,6 +59,16 @@ def _sign(matrix: Matrix, group: Ints, summed: Sums) -> str | None:
     return None
 
 
+def _sign_of_averages(source: Source, key: str, summed: Sums) -> str | None:
+    """Other tools' pseudobulks can be averages, which look like counts of shallow libraries."""
+    averaged = key in ("mean", "median", "var", "count_nonzero", "psbulk_props")
+    if {"psbulk_counts", "psbulk_cells"} <= source.columns.keys():
+        counts, cells = (source.column(name).to_numpy(np.float64) for name in ("psbulk_counts", "psbulk_cells"))
+        several = (cells > 1) & (summed.totals > 0)
+        averaged |= several.any() and bool((summed.totals * cells <= 1.001 * counts)[several].all())
+    return "it holds averages over cells, where their sums are needed" if averaged else None
+
+
 def _unlogged_totals(matrix: Matrix, group: Ints, base: float) -> Floats:
     def undo(values: Floats) -> Floats:
         return np.expm1(np.minimum(values, 2 * _LOGS_OF_DEEP_LIBRARIES, dtype=np.float64) * np.log(base))
@@ -77,5 +87,6 @@ def _looks_like_counts(source: Source, key: str, group: Ints) -> bool:
     with suppress(InputError):
         matrix, one_group = source.matrix(key), np.minimum(group, 0)
         summed = sum_cells(matrix, one_group, "Looking for counts")
-        return bool(summed.sums.any() and np.isfinite(summed.totals).all()) and _sign(matrix, group, summed) is None
+        usable = summed.sums.any() and np.isfinite(summed.totals).all()
+        return bool(usable) and not (_sign(matrix, group, summed) or _sign_of_averages(source, key, summed))
     return False

@@ -10,7 +10,7 @@ from anndata.utils import make_index_unique
 from diffstate.arrays import Floats
 from diffstate.data.delimited import open_delimited
 from diffstate.data.pseudobulk import Provenance, Pseudobulk
-from diffstate.data.sheet import read_sheet, typed
+from diffstate.data.sheet import TOTAL_ROW, read_sheet, typed
 from diffstate.errors import InputError, listing
 from diffstate.files import PathLike
 from diffstate.labels import label
@@ -26,7 +26,7 @@ _NUMERIC_ANNOTATION = {
     "gene_id",
     "geneid",
 }
-_SUMMARY_ROWS = r"(?i)__\w+|N_(unmapped|multimapping|noFeature|ambiguous)|(grand )?totals?:?|sum"
+_SUMMARY_ROWS = rf"__\w+|N_(unmapped|multimapping|noFeature|ambiguous)|{TOTAL_ROW}"
 
 
 def read_table(counts: PathLike | pd.DataFrame, samples: PathLike | pd.DataFrame) -> anndata.AnnData:
@@ -46,10 +46,11 @@ def read_table(counts: PathLike | pd.DataFrame, samples: PathLike | pd.DataFrame
     AnnData
         A row for each sample, in the order of the count table, with the sheet in `obs`.
     """
-    table, sheet = _read_counts(counts), read_sheet(samples)
+    sheet = read_sheet(samples)
+    table = _read_counts(counts, {label(value) for value in sheet.to_numpy().ravel()})
     place = "the count table" if isinstance(counts, pd.DataFrame) else str(counts)
     id_column, ids = _sample_ids(sheet, table, place)
-    summary = np.asarray(table.index.str.fullmatch(_SUMMARY_ROWS), bool)
+    summary = np.asarray(table.index.str.fullmatch(_SUMMARY_ROWS, case=False), bool)
     left_out = [["gene", "", name, "a summary row of the count table"] for name in table.index[summary]]
     table, is_sample = table[~summary], table.columns.isin(ids)
     unlisted = [
@@ -70,7 +71,8 @@ def read_table(counts: PathLike | pd.DataFrame, samples: PathLike | pd.DataFrame
     return Pseudobulk(obs, var, matrix, matrix, None, None, Provenance([id_column], excluded=left_out)).to_anndata()
 
 
-def _read_counts(counts: PathLike | pd.DataFrame) -> pd.DataFrame:
+def _read_counts(counts: PathLike | pd.DataFrame, in_sheet: set[str]) -> pd.DataFrame:
+    """Genes x columns, with the columns spelled as in the sheet where only their case differs."""
     if isinstance(counts, pd.DataFrame):
         named_in_column = (
             isinstance(counts.index, pd.RangeIndex) and counts.dtypes.iloc[:1].map(lambda t: t.kind).eq("O").any()
@@ -78,9 +80,12 @@ def _read_counts(counts: PathLike | pd.DataFrame) -> pd.DataFrame:
         table = (counts.set_index(counts.columns[0]) if named_in_column else counts).rename(columns=label)
     else:
         text = open_delimited(counts)
-        rows = text.read(as_text=[0])
-        remark = rows.iloc[:, 1:].isna().all(axis=1) & rows[0].astype(str).str.contains(r"^#| ")
-        table = rows[~remark].set_index(0).rename(columns=dict(enumerate(text.names)))
+        spellings = {name.casefold(): name for name in sorted(in_sheet)}
+        names = [name if name in in_sheet else spellings.get(name.casefold(), name) for name in text.names]
+        rows = text.read(as_text=(others := [i for i, name in enumerate(names) if name not in in_sheet][:2] or [0]))
+        genes = next((index for index in others if rows[index].notna().any()), others[0])
+        remark = (rows.notna().sum(axis=1) == 1) & rows.iloc[:, 0].astype(str).str.contains(r"^#| ")
+        table = rows[~remark].set_index(genes).rename(columns=dict(enumerate(names)))
         table = table.loc[:, (table.columns != "") | table.notna().any().to_numpy()]
     if not table.size:
         raise InputError("The count table has no counts. It needs a header, then one row for each gene.")
@@ -106,6 +111,8 @@ def _sample_ids(sheet: pd.DataFrame, table: pd.DataFrame, place: str) -> tuple[s
     ids = texts[best[0]]
     if any(texts[name] != ids for name in best):
         raise InputError(f"The sheet's columns {listing(best)} could each name the samples. Rename the samples.")
+    if sheet[best[0]].isna().any():
+        raise InputError(f"Row {sheet[best[0]].isna().argmax() + 1} of the sample sheet has no {best[0]!r}. Remove it.")
     if twice := [name for name, times in Counter(ids).items() if times > 1]:
         raise InputError(f"The sample sheet lists {listing(twice)} more than once in {best[0]!r}. Keep one row each.")
     if absent := [name for name in ids if name not in table.columns]:

@@ -136,8 +136,10 @@ def _conditions(
 
 def _cell_counts(source: Source, column: str) -> Floats:
     cells = pd.to_numeric(source.column(column).astype(object), errors="coerce").to_numpy(np.float64)
-    if not (cells >= 0).all() or not np.isfinite(cells).all():
-        raise InputError(f"The column {column!r} must hold each row's number of cells. Mend it, or rename it.")
+    if not np.isfinite(cells).all() or (cells < 0).any() or (cells != np.floor(cells)).any():
+        raise InputError(
+            f"The column {column!r} must hold each row's number of cells, as plain whole numbers. Mend it."
+        )
     return cells
 
 
