@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING, Any
 from diffstate.errors import DesignWarning, InputError
 
 if TYPE_CHECKING:
-    from diffstate import methods, stats
+    from diffstate import methods, sim, stats
     from diffstate.analysis.aggregate import aggregate
     from diffstate.analysis.compare import compare
     from diffstate.analysis.result import Result, load
     from diffstate.data.table import read_table
     from diffstate.design.contrasts import Contrast, Joint, Pairs, VersusRest
     from diffstate.methods.limma import VoomByGroup
+    from diffstate.sim import benchmark, power, simulate
 
 __version__ = "0.1.0"
 
@@ -28,6 +29,9 @@ _HOMES = {
     "Pairs": "design.contrasts",
     "VersusRest": "design.contrasts",
     "VoomByGroup": "methods.limma",
+    "benchmark": "sim",
+    "power": "sim",
+    "simulate": "sim",
 }
 
 __all__ = [
@@ -40,10 +44,14 @@ __all__ = [
     "VersusRest",
     "VoomByGroup",
     "aggregate",
+    "benchmark",
     "compare",
     "load",
     "methods",
+    "power",
     "read_table",
+    "sim",
+    "simulate",
     "stats",
 ]
 

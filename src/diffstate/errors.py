@@ -9,7 +9,7 @@ class InputError(ValueError):
 
 
 class Untestable(InputError):
-    """One cell type or contrast cannot be tested. `compare` records it and goes on with the others."""
+    """The data cannot answer a question. For one cell type or contrast, `compare` records it and goes on."""
 
 
 class DesignWarning(UserWarning):

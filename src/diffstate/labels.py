@@ -1,5 +1,6 @@
 """Labels are data: any value can be a level, and is known by its text."""
 
+import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any
@@ -49,3 +50,8 @@ def find_level(value: object, levels: Sequence[str], column: str) -> str:
 def count(n: int, noun: str) -> str:
     """ "1 cell", "2,000 cells"."""
     return f"{n:,} {noun}{'' if n == 1 else 's'}"
+
+
+def printable(text: str) -> str:
+    """Control characters in a label must not reach the terminal."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda match: ascii(match[0])[1:-1], text)

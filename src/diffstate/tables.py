@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 
-from diffstate.labels import label
+from diffstate.labels import label, printable
 
 _FORMULA_START = r"^(\s*[=+\-@]|[\t\r])"
 
@@ -17,6 +17,12 @@ def _arrow(frame: pd.DataFrame) -> pa.Table:
     mixed = [name for name, column in frame.items() if pd.api.types.infer_dtype(column).startswith("mixed")]
     texts = {name: frame[name].map(label, "ignore") for name in mixed}
     return pa.Table.from_pandas(frame.assign(**texts) if texts else frame, preserve_index=False, nthreads=1)
+
+
+def as_text(frame: pd.DataFrame) -> str:
+    """For a terminal."""
+    shown = frame.map(lambda value: printable(value) if isinstance(value, str) else value)
+    return shown.to_string(index=False, float_format=lambda x: f"{x:,.0f}" if abs(x) >= 100 else f"{x:.3f}", na_rep="")
 
 
 def write_parquet(frame: pd.DataFrame, path: Path) -> None:

@@ -8,6 +8,7 @@ from scipy.special import ndtr
 from diffstate import stats
 from diffstate.stats import deseq2
 from diffstate.stats.bandwidth import sheather_jones
+from diffstate.stats.good_turing import good_turing_proportions
 from diffstate.stats.local_polynomial import local_polynomial
 from diffstate.stats.lowess import lowess, weighted_lowess
 from diffstate.stats.splines import natural_spline, spline_knots
@@ -27,6 +28,7 @@ def test_filter_and_normalisation(case):
     r, counts, layout, sizes = unpack(case)
     assert (stats.expressed_genes(counts, np.bincount(r["group"].astype(int)).min()) == r["keep"]).all()
     assert (stats.expressed_genes(counts, 1 / layout.leverage().max()) == r["keep_by_design"]).all()
+    assert_allclose(good_turing_proportions(counts[0]), r["good_turing"], rtol=1e-7)
     assert_allclose(stats.tmm_factors(counts), r["tmm"], rtol=1e-8)
     assert_allclose(stats.median_ratio_sizes(counts), r["size_factors"], rtol=1e-8)
     assert_allclose(stats.average_log_cpm(counts, sizes), r["abundance"], atol=1e-6)

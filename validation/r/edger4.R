@@ -8,6 +8,7 @@ levels_tested <- 2:nlevels(group)
 y <- calcNormFactors(DGEList(t(given$counts)))
 out$keep <- unname(filterByExpr(y$counts, group = group))
 out$keep_by_design <- unname(filterByExpr(y$counts, design = design))
+out$good_turing <- unname(goodTuringProportions(y$counts)[, 1])
 out$tmm <- y$samples$norm.factors
 out$abundance <- aveLogCPM(y)
 out$common_dispersion <- estimateGLMCommonDisp(y, design)$common.dispersion

@@ -20,7 +20,7 @@ from diffstate.data.source import RAW, Source, open_source
 from diffstate.data.summarise import summarise
 from diffstate.data.units import find_units
 from diffstate.design.formula import Formula, parse_formula
-from diffstate.errors import InputError, listing, unknown
+from diffstate.errors import InputError, Untestable, listing, unknown
 from diffstate.labels import as_list, count, label
 from diffstate.methods import find_method
 from diffstate.methods.base import Method
@@ -223,7 +223,7 @@ def _test_cell_types(study: Study, pseudobulk: Pseudobulk, options: Options) -> 
         for result in results:
             by_reason.setdefault(result.excluded[-1].reason, []).append(result.name)
         reasons = "".join(f"\n  {listing(names, 6)}: {reason}" for reason, names in list(by_reason.items())[:12])
-        raise InputError(
+        raise Untestable(
             f"Nothing can be tested.{reasons}\nMerge small cell types, lower `min_cells`, or simplify the design."
         )
     return results

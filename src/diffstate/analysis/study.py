@@ -13,7 +13,7 @@ from diffstate.data.units import Units
 from diffstate.design.design import Design, read_design
 from diffstate.design.formula import Formula
 from diffstate.design.variables import Category
-from diffstate.errors import DesignWarning, InputError, listing
+from diffstate.errors import DesignWarning, InputError, Untestable, listing
 from diffstate.labels import count, encode
 from diffstate.schema import N_CELLS
 
@@ -53,7 +53,7 @@ def plan_study(
             f"with design='{formula.with_first(units.sample_columns[0]) if len(formula.terms) == 1 else formula}'."
         )
     if units.n_cells is not None and not enough.any():
-        raise InputError(
+        raise Untestable(
             f"Nothing can be tested: no sample has min_cells={options.min_cells} cells of any cell type "
             f"(the most is {np.max(units.n_cells)}). Merge cell types, or lower `min_cells`."
         )
@@ -99,7 +99,7 @@ def _check_replicates(design: Design, units: Units, sample: Ints, min_samples: i
         found = ", ".join(
             f"{level!r} has {count(n, 'sample')}" for level, n in zip(condition.levels[:12], sizes, strict=False)
         )
-        raise InputError(
+        raise Untestable(
             f"There are {'no' if sizes.max() < 2 else 'too few'} replicates: "
             f"with sample={listing(units.sample_columns)}, "
             f"{found} with enough cells. A test needs two levels of {design.condition!r} with min_samples="

@@ -1,13 +1,12 @@
 """A result in a few lines, for a terminal and for a notebook."""
 
-import re
 import textwrap
 from html import escape
 
 import pandas as pd
 
 from diffstate.analysis.run_record import RunRecord
-from diffstate.labels import count
+from diffstate.labels import count, printable
 
 _WIDTH = 100
 _MOST_NOTES = 12
@@ -35,7 +34,7 @@ def overview(table: pd.DataFrame, excluded: pd.DataFrame, run: RunRecord, fdr: f
 
 
 def as_text(counts: pd.DataFrame, excluded: pd.DataFrame, run: RunRecord) -> str:
-    cells = [[_printable(text) for text in row] for row in _cells(counts)]
+    cells = [[printable(text) for text in row] for row in _cells(counts)]
     widths = [max(len(row[index]) for row in cells) for index in range(len(cells[0]))]
     numeric = range(2, len(widths) - 1)
     lines = [
@@ -46,7 +45,7 @@ def as_text(counts: pd.DataFrame, excluded: pd.DataFrame, run: RunRecord) -> str
         for row in cells
     ]
     above, below = (
-        "\n".join(textwrap.fill(_printable(line), _WIDTH, subsequent_indent="    ") for line in part)
+        "\n".join(textwrap.fill(printable(line), _WIDTH, subsequent_indent="    ") for line in part)
         for part in (_heading(run), _remarks(excluded, run))
     )
     return "\n\n".join([above, "\n".join(line.rstrip() for line in lines), below])
@@ -109,8 +108,3 @@ def _remarks(excluded: pd.DataFrame, run: RunRecord) -> list[str]:
         if len(part) > _MOST_NOTES:
             remarks.append(f"... and {len(part) - _MOST_NOTES} more in {place}.")
     return remarks
-
-
-def _printable(text: str) -> str:
-    """Control characters in a label must not reach the terminal."""
-    return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda match: ascii(match[0])[1:-1], text)

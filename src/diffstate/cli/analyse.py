@@ -63,9 +63,7 @@ def compare(
         Option("--independent-samples", help="Samples that share a value of one --sample column are unrelated."),
     ] = False,
     n_jobs: flags.Jobs = None,
-    no_report: Annotated[
-        bool, Option("--no-report", help="Write data files only, as this version always does.")
-    ] = False,
+    no_report: flags.NoReport = False,
     overwrite: flags.Overwrite = False,
 ) -> None:
     """Test every cell type for genes that change with a condition, and write a results folder."""

@@ -21,6 +21,8 @@ Where = Annotated[
 Aggregated = Annotated[bool, Option("--aggregated", help="Each row is a whole sample, not a cell.")]
 AssumeCounts = Annotated[bool, Option("--assume-counts", help="Accept values that look normalised.")]
 Jobs = Annotated[int | None, Option(metavar="N", help="Threads. [default: all available cores]")]
+Seed = Annotated[int, Option("--seed", "--rng", metavar="N", help="The same seed gives the same data.")]
+NoReport = Annotated[bool, Option("--no-report", help="Write data files only, as this version always does.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace earlier output.")]
 Folder = Annotated[Path, Option("--output", "-o", metavar="DIR", help="A new or empty folder for the results.")]
 OutputFile = Annotated[Path, Option("--output", "-o", metavar="FILE", help="The .h5ad file to write.")]

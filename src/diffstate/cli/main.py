@@ -9,12 +9,12 @@ from typing import Annotated
 import typer
 
 from diffstate import __version__
-from diffstate.cli import analyse, demo
+from diffstate.cli import analyse, demo, simulate
 from diffstate.cli.progress_bar import showing_progress
 from diffstate.errors import DesignWarning, InputError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (analyse.compare, analyse.aggregate, demo.demo):
+for command in (analyse.compare, analyse.aggregate, demo.demo, simulate.simulate, simulate.benchmark, simulate.power):
     app.command()(command)
 
 

@@ -70,7 +70,7 @@ class Pseudobulk:
 def write_pseudobulk(adata: anndata.AnnData, path: Path) -> None:
     """Write an .h5ad, with stand-ins for column names that HDF5 would read as paths."""
     provenance = Provenance.of(adata)
-    obs, var = _storable(adata.obs), _storable(adata.var)
+    obs, var = storable(adata.obs), storable(adata.var)
     renamed = {new: label(old) for new, old in zip(obs.columns, adata.obs.columns, strict=True) if new != old}
     uns = {Provenance.KEY: replace(provenance, renamed=renamed).text()}
     layers = {key: layer for key, layer in adata.layers.items() if key is not None}
@@ -87,7 +87,7 @@ def read_pseudobulk(path: Path) -> anndata.AnnData:
     return adata
 
 
-def _storable(frame: pd.DataFrame) -> pd.DataFrame:
+def storable(frame: pd.DataFrame) -> pd.DataFrame:
     """With safe column names, and text in the forms that every anndata version reads and writes."""
     columns: dict[str, Any] = {}
     for name, column in frame.items():
@@ -105,4 +105,5 @@ def _storable(frame: pd.DataFrame) -> pd.DataFrame:
             texts = pd.Index([label(value) for value in categorical.categories], dtype=object)
             column = pd.Categorical.from_codes(categorical.codes, texts, ordered)
         columns[key] = getattr(column, "array", column)
-    return pd.DataFrame(columns, pd.Index(np.asarray(frame.index, object), dtype=object))
+    index = frame.index if frame.index.dtype.kind == "i" else pd.Index(np.asarray(frame.index, object), dtype=object)
+    return pd.DataFrame(columns, index)

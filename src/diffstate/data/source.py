@@ -12,6 +12,7 @@ import anndata
 import h5py
 import pandas as pd
 from anndata.io import read_elem
+from anndata.utils import make_index_unique
 
 from diffstate.data.matrix import Matrix
 from diffstate.data.pseudobulk import Provenance
@@ -49,6 +50,10 @@ class Source:
         if key not in self.stores:
             raise unknown(f"layer in {self.name} called", key, self.stores)
         return key
+
+    def gene_names(self, key: str) -> pd.Index:
+        """As text, with a suffix on repeats."""
+        return make_index_unique(self.var(key == RAW).index.astype(str))
 
     def matrix(self, key: str) -> Matrix:
         where = key if key in (X, RAW) else f"layer {key!r}"

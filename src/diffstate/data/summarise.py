@@ -50,8 +50,7 @@ def summarise(
     provenance = Provenance(units.sample_columns, units.cell_type_column, stat, values, excluded=left_out)
     if source.provenance:
         provenance = replace(provenance, excluded=[*source.provenance.excluded, *left_out])
-    var = source.var(key == RAW)
-    var = var.set_axis(make_index_unique(var.index.astype(str)))
+    var = source.var(key == RAW).set_axis(source.gene_names(key))
     return Pseudobulk(_obs(units, columns), var, summed.sums, statistic, expressing, effective_cells, provenance)
 
 

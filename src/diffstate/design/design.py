@@ -14,7 +14,7 @@ from diffstate.design.contrasts import Joint, Question
 from diffstate.design.formula import Formula
 from diffstate.design.model import Model
 from diffstate.design.variables import Category, Variable, is_numeric, mostly_repeats, read_variable
-from diffstate.errors import InputError, listing
+from diffstate.errors import InputError, Untestable, listing
 from diffstate.labels import as_list, encode
 
 
@@ -50,7 +50,7 @@ def read_design(
         raise InputError("Give either `reference` or `contrasts`, not both: each contrast names its own reference.")
     levels = encode(columns[condition])[1]
     if len(levels) < 2:
-        raise InputError(
+        raise Untestable(
             f"The condition {condition!r} has only the value {listing(levels)} among the samples with enough cells, "
             "so there is nothing to compare."
         )

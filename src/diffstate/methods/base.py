@@ -41,6 +41,7 @@ class Method:
     name: ClassVar[str]
     values: ClassVar[tuple[str, ...]] = ("counts", "scalecpm")  # the first is the default
     has_robust: ClassVar[bool] = True
+    fits_designs: ClassVar[bool] = True
     uses_groups: ClassVar[bool] = False
     needs_groups: ClassVar[bool] = False
 
