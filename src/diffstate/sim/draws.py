@@ -38,10 +38,10 @@ def draw_counts(mean: Floats, dispersion: Floats, rng: np.random.Generator) -> s
     return sparse.csr_matrix((values[: indptr[-1]].copy(), indices[: indptr[-1]].copy(), indptr), mean.shape)
 
 
-def draw_in_blocks(n_cells: int, n_genes: int, draw: Callable[[int], sparse.csr_matrix]) -> sparse.csr_matrix:
+def draw_in_blocks(n_cells: int, n_genes: int, draw: Callable[[slice], sparse.csr_matrix]) -> sparse.csr_matrix:
     """Stack `draw(cells)` over blocks that fit the processor's cache."""
     step = max(1, _BLOCK_VALUES // n_genes)
-    return sparse.vstack([draw(min(step, n_cells - start)) for start in range(0, n_cells, step)], "csr")
+    return sparse.vstack([draw(slice(start, min(start + step, n_cells))) for start in range(0, n_cells, step)], "csr")
 
 
 def task_sizes(n_cells: int, n_genes: int) -> list[int]:

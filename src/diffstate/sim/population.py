@@ -55,7 +55,8 @@ class Population:
             low, high, share = self.changes[kind].of_condition(self.condition[sample])
             first, second = low + share * (high - low), low**2 + share * (high**2 - low**2)
             effective.append(depths.sum() ** 2 / (depths @ depths))
-            size = effective[-1] / np.maximum((1 + self._dispersion(kind)) * second / first**2 - 1, 1e-9)
+            mixing = (second - first**2) * (1 - effective[-1] / len(depths))
+            size = effective[-1] * first**2 / np.maximum(self._dispersion(kind) * second + mixing, 1e-9)
             rows.append(rng.poisson(rng.gamma(size, depths.sum() * rate * first / size)))
         obs = cell_table(self.samples, self.type_names, np.minimum(self.n_cells, 1))
         counts, provenance = np.array(rows, np.float64), Provenance(["sample"], "cell_type")
@@ -94,9 +95,13 @@ class Population:
         low, high, share = self.changes[kind].of_condition(self.condition[sample])
         mixed, dispersion = np.flatnonzero(share), self._dispersion(kind)
 
-        def draw(n: int) -> sparse.csr_matrix:
-            mean = np.multiply.outer(np.interp(rng.random(n), DEPTH_QUANTILES, quantiles), rate * low)
-            mean[:, mixed] *= np.where(rng.random((n, len(mixed))) < share[mixed], high[mixed] / low[mixed], 1)
+        depths = np.interp(rng.random(n_cells), DEPTH_QUANTILES, quantiles)
+        # As in the paper, the share of high cells is exact in each sample, and each gene has its own such cells.
+        is_high = rng.permuted((np.arange(n_cells)[:, None] + rng.random(len(mixed))) / n_cells < share[mixed], axis=0)
+
+        def draw(cells: slice) -> sparse.csr_matrix:
+            mean = np.multiply.outer(depths[cells], rate * low)
+            mean[:, mixed] *= np.where(is_high[cells], high[mixed] / low[mixed], 1)
             return draw_counts(mean, dispersion, rng)
 
         return draw_in_blocks(n_cells, len(rate), draw)

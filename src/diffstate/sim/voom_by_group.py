@@ -114,14 +114,14 @@ class VoomByGroupScenario(Scenario):
         n_genes, rng = len(proportions), np.random.default_rng([*seed, 1, part])
         shared = np.sqrt(self.correlation) * np.random.default_rng([*seed, 0]).standard_normal(n_genes)
 
-        def draw(n: int) -> sparse.csr_matrix:
-            mean = rng.standard_normal((n, n_genes))
+        def draw(cells: slice) -> sparse.csr_matrix:
+            mean = rng.standard_normal((cells.stop - cells.start, n_genes))
             mean *= np.sqrt(1 - self.correlation) * _STEPS_PER_SD
             mean += (shared + _DEVIATES) * _STEPS_PER_SD
             table = _gamma_quantiles(dispersion)
             interpolate_evenly(table, np.clip(mean, 0, len(table) - 1.001, out=mean).ravel())
             mean *= proportions
-            mean *= rng.lognormal(*depths, (n, 1))
+            mean *= rng.lognormal(*depths, (len(mean), 1))
             return draw_counts(mean, np.zeros(n_genes), rng)
 
         return draw_in_blocks(n_cells, n_genes, draw)
