@@ -15,7 +15,7 @@ N_GENES, COUNTS_PER_CELL = 4000, 3000
 
 @dataclass(frozen=True)
 class Pseudobulks:
-    """Negative binomial sums with dispersion = gene factor x (BCV² + `cell_dispersion` / cells). B is compared with A."""
+    """Sums with dispersion = gene factor x (BCV² + `cell_dispersion` / cells). B is compared with A."""
 
     sizes: tuple
     bcv: tuple

@@ -90,7 +90,7 @@ def test_bad_methods_are_refused_before_any_work(methods, message, tmp_path):
 
 def test_power_grows_with_samples_cells_and_effect_and_is_low_for_rare_types():
     pilot = ds.simulate("null", rng=0, n_genes=400, n_cell_types=2, n_cells=[[300, 15]])
-    table = ds.power(pilot, samples=[2, 6], cells=[40, 1000], log2fc=[0.7, 2], replicates=3)
+    table = ds.power(pilot, samples=[2, 6], cells=[40, 1000], log2fc=[0.7, 1.2], replicates=6)
     common, rare = table["power"].to_numpy().reshape(2, 2, 2, 2)
     assert all((np.diff(common, axis=axis) >= 0).all() for axis in range(3))
     assert common.max() > 0.8 > rare.max() > 0

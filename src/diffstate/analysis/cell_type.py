@@ -72,6 +72,8 @@ class CellTypeAnalysis:
             effective_cells=None if cells is None else cells[self._units].astype(np.float64),
             lfc_threshold=self.options.lfc_threshold,
             robust=self.options.robust,
+            sample_names=self.study.units.samples_of(self._units),
+            given_sizes=self.study.offsets is not None,
         )
         fit = self.options.method.fit(problem)
         self.result.notes += fit.notes

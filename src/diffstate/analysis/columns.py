@@ -53,4 +53,4 @@ def result_columns(
     status = np.full(n_genes, int(n_genes < _FEWEST_GENES))
     status[columns["mean_test"] + columns["mean_reference"] == 0] = 2
     status[np.isnan(p_value)] = 3
-    return columns | {"status": status}
+    return columns | {"status": status} | tests.extra

@@ -239,6 +239,7 @@ def _table(cell_types: list[CellTypeResult], var: pd.DataFrame, annotation: list
     types, contrasts, genes, numbers = zip(*parts, strict=True)
     sizes, rows = [len(own) for own in genes], np.concatenate(genes)
     columns: dict[str, Any] = {name: np.concatenate([part[name] for part in numbers]) for name in numbers[0]}
+    columns |= {name: pd.Index(column, dtype=str) for name, column in columns.items() if column.dtype == object}
     columns["fdr_global"] = columns["fdr"].copy()
     if len(set(contrasts)) < len(contrasts):
         codes = np.repeat(pd.factorize(np.array(contrasts, object))[0], sizes)
@@ -250,7 +251,7 @@ def _table(cell_types: list[CellTypeResult], var: pd.DataFrame, annotation: list
         "gene": var.index.take(rows),
         "status": pd.Index(STATUSES, dtype=str).take(columns["status"]),
     }
-    ordered = {name: columns[name] for name in RESULT_COLUMNS}
+    ordered = {name: columns[name] for name in RESULT_COLUMNS} | columns
     for name, column in var.rename(columns=label)[annotation].items() if annotation else ():
         ordered[f"var_{name}" if name in ordered else name] = column.array.take(rows)
     return pd.DataFrame(ordered, copy=False)

@@ -37,7 +37,7 @@ class FittedSamples:
             cell_type=name,
             units=units,
             genes=genes,
-            names=all_units.samples_of(units),
+            names=problem.sample_names,
             groups=[problem.group_names[group] for group in problem.groups],
             n_cells=None if all_units.n_cells is None else all_units.n_cells[units],
             totals=problem.counts.sum(axis=1),

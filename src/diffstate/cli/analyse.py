@@ -10,7 +10,7 @@ from diffstate.cli import flags
 from diffstate.errors import InputError
 from diffstate.files import check_file, check_folder, new_file
 
-_METHODS = "edger-ql, edger-ql-v3, edger-lrt, deseq2, voom, voom-qw, voom-qwb, voom-by-group or limma-trend"
+_METHODS = "hetql, edger-ql, edger-ql-v3, edger-lrt, deseq2, voom, voom-qw, voom-qwb, voom-by-group or limma-trend"
 _VALUES = "counts, scalecpm, logcounts, vst or vst-deseq2"
 
 

@@ -4,12 +4,13 @@ from diffstate.errors import unknown
 from diffstate.methods.base import Method
 from diffstate.methods.deseq2 import Deseq2
 from diffstate.methods.edger import EdgerLRT, EdgerQL, EdgerQLv3
+from diffstate.methods.hetql import HetQL
 from diffstate.methods.limma import LimmaTrend, Voom, VoomByGroup, VoomQW, VoomQWB
 
-DEFAULT = EdgerQL.name
+DEFAULT = HetQL.name
 METHODS: dict[str, type[Method]] = {
     method.name: method
-    for method in (EdgerQL, EdgerQLv3, EdgerLRT, Deseq2, Voom, VoomQW, VoomQWB, VoomByGroup, LimmaTrend)
+    for method in (HetQL, EdgerQL, EdgerQLv3, EdgerLRT, Deseq2, Voom, VoomQW, VoomQWB, VoomByGroup, LimmaTrend)
 }
 
 

@@ -23,6 +23,8 @@ class Problem:
     effective_cells: Floats | None
     lfc_threshold: float
     robust: bool
+    sample_names: list[str]
+    given_sizes: bool  # whether `library_sizes` are the user's offsets
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from diffstate.stats.ebayes import Prior, likelihood_prior, moment_prior
 from diffstate.stats.edger_v3 import fit_tagwise, trended_quasi_likelihood_tests
 from diffstate.stats.fdr import benjamini_hochberg
 from diffstate.stats.filter import expressed_genes
+from diffstate.stats.hetql import fit_hetql
 from diffstate.stats.inference import GeneTests, moderated_tests
 from diffstate.stats.layout import Hypothesis, Layout
 from diffstate.stats.linear import fit_linear
@@ -31,6 +32,7 @@ __all__ = [
     "deseq2_tests",
     "dispersion_curves",
     "expressed_genes",
+    "fit_hetql",
     "fit_linear",
     "fit_nb",
     "fit_quasi_likelihood",

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from diffstate.arrays import Floats, Mask, Numbers
+from diffstate.arrays import Array, Floats, Mask, Numbers
 from diffstate.stats.distributions import f_tail, t_tail
 from diffstate.stats.ebayes import moment_prior
 from diffstate.stats.layout import Hypothesis, Layout
@@ -27,6 +27,7 @@ class GeneTests:
     df: Floats
     p_value: Floats
     converged: Mask = field(default_factory=lambda: np.array(True))
+    extra: dict[str, Array] = field(default_factory=dict)  # columns that only this method has
 
 
 def wald_test(log2fc: Floats, se: Floats, df: Numbers, lfc_threshold: float = 0.0) -> GeneTests:

@@ -22,6 +22,7 @@ def fit_quasi_likelihood(
     dispersion: Numbers | None = None,
     *,
     robust: bool = False,
+    abundance: Floats | None = None,
 ) -> NbModel:
     """Bias-adjusted quasi-likelihood (Chen et al. 2025), as in edgeR 4.
 
@@ -30,12 +31,12 @@ def fit_quasi_likelihood(
     dispersion
         A scalar, a vector over genes, a samples x 1 column, or a value for each observation. By default, the
         common dispersion of the most abundant genes.
+    abundance
+        The genes' `average_log_cpm`, if it is at hand.
     """
-    abundance, offset = average_log_cpm(counts, library_sizes), np.log(library_sizes)[:, None]
-    if dispersion is None:
-        share = adaptive_span(len(abundance) * np.sqrt(layout.df_residual), 20, 0.02)
-        top = np.argsort(-abundance, kind="stable")[: int(np.ceil(share * len(abundance)))]
-        dispersion = common_dispersion(counts[:, top], layout, library_sizes)
+    abundance = average_log_cpm(counts, library_sizes) if abundance is None else abundance
+    dispersion = top_dispersion(counts, layout, library_sizes, abundance) if dispersion is None else dispersion
+    offset = np.log(library_sizes)[:, None]
     fit = fit_nb(counts, layout, offset, dispersion)
     # Technical variance may exceed Poisson's. Two rounds find by what factor, from the top of the trend.
     inflation = 1.0
@@ -51,6 +52,13 @@ def fit_quasi_likelihood(
         variances, df = adjusted_variances(counts, layout, fit, dispersion, inflation)
     prior = (robust_likelihood_prior if robust else likelihood_prior)(variances, df, abundance)
     return moderated(NbModel(counts, layout, library_sizes, working, fit), variances, df, prior)
+
+
+def top_dispersion(counts: Floats, layout: Layout, library_sizes: Floats, abundance: Floats) -> float:
+    """The common dispersion of the most abundant genes, in which Poisson noise matters least."""
+    share = adaptive_span(len(abundance) * np.sqrt(layout.df_residual), 20, 0.02)
+    top = np.argsort(-abundance, kind="stable")[: int(np.ceil(share * len(abundance)))]
+    return common_dispersion(counts[:, top], layout, library_sizes)
 
 
 def adjusted_variances(

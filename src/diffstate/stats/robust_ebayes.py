@@ -44,7 +44,8 @@ def robust_moment_prior(variances: Floats, df: Numbers, covariate: Floats | None
         prior_df = np.exp(bisect(excess, np.log(plain.df[0]), np.log(_LARGEST_DF), 1e-8))
     scale = np.exp(trend + winsorised.mean() - _winsorised_moments(top_df, min(prior_df, _LARGEST_DF))[0])
     prior = Prior.of(n, scale, prior_df)
-    prior.df[usable] = _discounted_df((floored / scale)[usable], df[usable] * 0 + top_df, prior_df, prior_df)
+    ratio = (floored / scale)[usable]
+    prior.df[usable] = _discounted_df(ratio, np.full(len(ratio), top_df), f_tail(ratio, top_df, prior_df), prior_df)
     return prior
 
 
@@ -54,12 +55,12 @@ def robust_likelihood_prior(variances: Floats, df: Floats, covariate: Floats | N
     if plain.df[0] == 0:
         return plain
     ratio, usable_df = variances / plain.variance, np.where(df < 0.01, 1.0, df)
-    upper, lower = f_tail(ratio, usable_df, plain.df), special.fdtr(usable_df, plain.df, ratio)
-    fdr = benjamini_hochberg(2 * np.minimum(upper, lower))
+    upper = f_tail(ratio, usable_df, plain.df)
+    fdr = benjamini_hochberg(2 * np.minimum(upper, 1 - upper))
     if fdr.min() > 0.3:
         return plain
     refit = likelihood_prior(variances, df, covariate, np.where(fdr > 0.3, 1.0, fdr) * (df >= 0.01))
-    return Prior(refit.variance, _discounted_df(ratio, usable_df, plain.df[0], refit.df[0]))
+    return Prior(refit.variance, _discounted_df(ratio, usable_df, upper, refit.df[0]))
 
 
 def _same_quantile(ratio: Floats, df: Floats, new_df: float, prior_df: float) -> Floats:
@@ -80,10 +81,10 @@ def _winsorised_moments(df: float, prior_df: float) -> tuple[float, float]:
     return mass @ logs, mass @ (logs - mass @ logs) ** 2
 
 
-def _discounted_df(ratio: Floats, df: Floats, screening_df: float, prior_df: float) -> Floats:
-    """Prior df per gene: lower as its variance ratio is more surprising for its rank."""
+def _discounted_df(ratio: Floats, df: Floats, tail: Floats, prior_df: float) -> Floats:
+    """Prior df per gene: lower as the upper `tail` of its variance ratio is more surprising for its rank."""
     n = len(ratio)
-    tail = np.maximum(f_tail(ratio, df, screening_df), _SMALLEST_TAIL)
+    tail = np.maximum(tail, _SMALLEST_TAIL)
     expected_tail = (np.argsort(np.argsort(-ratio)) + 0.5) / n
     ordinary = np.minimum(tail / expected_tail, 1)
     if ordinary.min() == 1:
