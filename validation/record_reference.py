@@ -2,8 +2,8 @@
 
     python validation/record_reference.py --edger4 LIBRARY --voom-by-group voomByGroup.R [CASE ...]
 
-R's default library must hold edgeR 3.40, DESeq2 1.38, sctransform 0.3.5, locfit and jsonlite. LIBRARY holds
-edgeR 4.4 and limma 3.62.
+R's default library must hold edgeR 3.40, DESeq2 1.38, sctransform 0.3.5, lmerTest, pbkrtest, glmmTMB, kSamples,
+MAST, arm, locfit and jsonlite. LIBRARY holds edgeR 4.4 and limma 3.62.
 """
 
 import argparse
@@ -54,6 +54,31 @@ def scatter(seed, n=700):
     return {"x": x, "y": np.sin(x) + rng.standard_t(3, n) / 3, "w": rng.gamma(2, 1, n), "df": df, "s2": variances}
 
 
+def repeated_measures(seed, n_genes=12):
+    """Partly paired donors in two groups, at three times and in five pools."""
+    rng = np.random.default_rng(seed)
+    donor, time = np.divmod(np.flatnonzero(rng.random(42) > 0.12), 3)
+    pool, weights = rng.integers(5, size=len(donor)), rng.gamma(4, 1, (len(donor), n_genes))
+    values = rng.normal(0, weights**-0.5)
+    for level, column in ((donor, 1), (pool, 1), (donor // 2, 1), (donor, time[:, None])):
+        values += column * (rng.normal(size=(14, n_genes)) * rng.uniform(0, 0.8, n_genes))[level]
+    return {"values": values.round(5), "weights": weights.round(5), "donor": donor, "time": time, "pool": pool}
+
+
+def cells_in_samples(seed, n_genes=40):
+    """Five donors in two conditions, with a covariate of cells."""
+    rng = np.random.default_rng(seed)
+    sample = np.repeat(np.arange(10), rng.integers(15, 45, 10))
+    mito = (rng.normal(size=len(sample)) + rng.normal(0, 0.3, 10)[sample]).round(3)
+    logs = (
+        rng.normal(0.3, 1.2, n_genes)
+        + rng.normal(0, 0.3, (len(sample), 1))
+        + np.outer(mito, rng.normal(0, 0.2, n_genes))
+    )
+    logs += rng.normal(0, 0.25, (10, n_genes))[sample] + rng.normal(0, 0.3, (5, n_genes))[sample // 2]
+    return {"counts": rng.poisson(rng.gamma(2, np.exp(logs) / 2)), "sample": sample, "mito": mito}
+
+
 def cases():
     donors, age = np.eye(6)[np.tile(np.arange(6), 2)][:, 1:], np.random.default_rng(0).normal(size=12).round(2)
     both = ("edger4", "edger3")
@@ -64,12 +89,14 @@ def cases():
         "two_v_two": (pseudobulks(4, [0, 0, 1, 1], [], n_genes=1000), both),
         "scatter": (scatter(5), ("smoothers",)),
         "cells": (cells(6), ("vst",)),
+        "repeated": (repeated_measures(7), ("mixed",)),
+        "cells_in_samples": (cells_in_samples(8), ("cell_models",)),
     }
 
 
 def run_r(script, inputs, arguments):
     environment = os.environ | {"VOOM_BY_GROUP": str(arguments.voom_by_group)}
-    if script in ("edger4", "smoothers"):
+    if script in ("edger4", "smoothers", "mixed"):
         environment["R_LIBS"] = str(arguments.edger4)
     with tempfile.TemporaryDirectory() as folder:
         given, returned = Path(folder, "in.json"), Path(folder, "out.json")

@@ -7,8 +7,10 @@ from diffstate.errors import DesignWarning, InputError
 
 if TYPE_CHECKING:
     from diffstate import methods, sim, stats
+    from diffstate.analysis.abundance import abundance
     from diffstate.analysis.aggregate import aggregate
     from diffstate.analysis.compare import compare
+    from diffstate.analysis.partition import partition_variance
     from diffstate.analysis.result import Result, load
     from diffstate.data.table import read_table
     from diffstate.design.contrasts import Contrast, Joint, Pairs, VersusRest
@@ -19,10 +21,12 @@ __version__ = "0.1.0"
 
 # Imported on first use, so that `diffstate --help` does not wait for pandas and Numba.
 _HOMES = {
+    "abundance": "analysis.abundance",
     "aggregate": "analysis.aggregate",
     "compare": "analysis.compare",
     "Result": "analysis.result",
     "load": "analysis.result",
+    "partition_variance": "analysis.partition",
     "read_table": "data.table",
     "Contrast": "design.contrasts",
     "Joint": "design.contrasts",
@@ -43,11 +47,13 @@ __all__ = [
     "Result",
     "VersusRest",
     "VoomByGroup",
+    "abundance",
     "aggregate",
     "benchmark",
     "compare",
     "load",
     "methods",
+    "partition_variance",
     "power",
     "read_table",
     "sim",

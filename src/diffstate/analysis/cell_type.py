@@ -4,14 +4,16 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from diffstate.analysis.cell_input import CellInput
 from diffstate.analysis.columns import result_columns
 from diffstate.analysis.diagnostics import FittedSamples
-from diffstate.analysis.options import Options
+from diffstate.analysis.options import FEWEST_DETECTED, Options
 from diffstate.analysis.study import Study
 from diffstate.arrays import Array, Floats, Ints, Mask
 from diffstate.data.pseudobulk import Pseudobulk
 from diffstate.design.comparisons import Comparison
 from diffstate.design.model import Model
+from diffstate.design.random_terms import NO_REPEATS
 from diffstate.design.variables import Category
 from diffstate.errors import Untestable, listing
 from diffstate.labels import count
@@ -35,7 +37,10 @@ class CellTypeResult:
 class CellTypeAnalysis:
     """`rows` are the samples still in use, as positions among the study's eligible units."""
 
-    def __init__(self, index: int, study: Study, pseudobulk: Pseudobulk, options: Options) -> None:
+    def __init__(
+        self, index: int, study: Study, pseudobulk: Pseudobulk, options: Options, cells: CellInput | None
+    ) -> None:
+        self.cells = cells
         self.index, self.study, self.pseudobulk, self.options = index, study, pseudobulk, options
         self.result = CellTypeResult(study.units.cell_type_names[index])
         self.rows: Ints = np.flatnonzero(study.units.cell_type[study.eligible] == index)
@@ -60,7 +65,12 @@ class CellTypeAnalysis:
         totals, pseudobulk, groups = tested.sum(axis=1), self.pseudobulk, self.study.groups
         sizes = self._relative_sizes(counts, tested)
         sizes *= np.exp(np.log(totals / sizes).mean())
-        cells = pseudobulk.effective_cells if pseudobulk.effective_cells is not None else self.study.units.n_cells
+        random, left_out = self.study.design.random_effects(self.rows, model.layout)
+        self.result.notes += [
+            f"{term} is left out, as {reason}"
+            for term, reason in left_out.items()
+            if not (self.cells and reason == NO_REPEATS)
+        ]
         problem = Problem(
             counts=tested,
             means=None if self.summed else pseudobulk.statistic[self._units].compress(genes, axis=1),
@@ -69,23 +79,35 @@ class CellTypeAnalysis:
             hypotheses=[hypothesis for _, hypothesis in hypotheses],
             groups=groups.codes[self.rows],
             group_names=groups.levels,
-            effective_cells=None if cells is None else cells[self._units].astype(np.float64),
+            effective_cells=pseudobulk.cell_numbers(self._units),
             lfc_threshold=self.options.lfc_threshold,
             robust=self.options.robust,
             sample_names=self.study.units.samples_of(self._units),
             given_sizes=self.study.offsets is not None,
+            random=random,
+            as_published=self.options.as_published,
+            sides=[model.side_codes(comparison) for comparison, _ in hypotheses],
+            pseudobulk=pseudobulk,
+            units=self._units,
+            genes=genes,
+            cells=self.cells.cells(self._units, genes) if self.cells else None,
         )
         fit = self.options.method.fit(problem)
         self.result.notes += fit.notes
         self.result.fitted = fitted = FittedSamples.of(
             self.result.name, self.study.units, self._units, genes, problem, fit
         )
-        for (comparison, hypothesis), tests in zip(hypotheses, fit.tests, strict=True):
-            columns = result_columns(tests, hypothesis, problem, model.sides(comparison), fitted, pseudobulk)
+        for (comparison, _), tests in zip(hypotheses, fit.tests, strict=True):
+            columns = result_columns(tests, problem, model.sides(comparison), fitted, pseudobulk)
             self.result.tests[comparison.name] = columns
         names, seen = pseudobulk.var.index.to_numpy(), counts.any(axis=0)
+        reason = (
+            f"detected in fewer than {FEWEST_DETECTED} cells" if self.cells else "too few counts in too few samples"
+        )
         self._exclude("gene", names[~seen], "no counts")
-        self._exclude("gene", names[seen & ~genes], "too few counts in too few samples")
+        self._exclude("gene", names[seen & ~genes], reason)
+        if problem.cells and (empty := np.isin(self.study.units.of_row, self._units).sum() - len(problem.cells.rows)):
+            self._exclude("cells", ["counts"], f"{count(empty, 'cell')}: no counts")
 
     def _select(self) -> tuple[Floats, Mask, Model]:
         """The counts of the samples to use, the genes to test, and the model."""
@@ -100,7 +122,9 @@ class CellTypeAnalysis:
                     f"for {count(len(self.rows), 'sample')}"
                 )
             genes = counts.sum(axis=0) > 0
-            if self.options.filter_genes:
+            if self.options.filter_genes and self.cells:
+                genes = self.pseudobulk.cells()[1].expressing[self._units].sum(axis=0) >= FEWEST_DETECTED
+            elif self.options.filter_genes:
                 genes = expressed_genes(counts, smallest_group or 1 / model.layout.leverage().max())
             if genes.sum() < 2:
                 raise Untestable("fewer than 2 genes have enough counts")

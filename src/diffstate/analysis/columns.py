@@ -9,28 +9,24 @@ from diffstate.methods.base import Problem
 from diffstate.stats.distributions import t_quantile
 from diffstate.stats.fdr import benjamini_hochberg
 from diffstate.stats.inference import GeneTests
-from diffstate.stats.layout import Hypothesis
 from diffstate.stats.shrinkage import shrink_estimates
 
-STATUSES = ("ok", "too few genes to normalise and moderate", "no counts on either side", "not converged")
+STATUSES = (
+    "ok",
+    "too few genes to normalise and moderate",
+    "no counts on either side",
+    "not converged",
+    "no expressing cells on one side",
+)
 
 _FEWEST_GENES = 20
 
 
-def result_columns(
-    tests: GeneTests,
-    hypothesis: Hypothesis,
-    problem: Problem,
-    sides: tuple[Mask, Mask] | None,
-    fitted: FittedSamples,
-    pseudobulk: Pseudobulk,
-) -> dict[str, Array]:
-    """Everything but the labels and the global FDR. `status` indexes `STATUSES`."""
-    n_genes = len(tests.p_value)
-    none = np.full(n_genes, np.nan)
+def leading_columns(tests: GeneTests) -> dict[str, Array]:
+    """The columns from `log2fc` to `fdr`."""
     p_value = np.where(tests.converged, tests.p_value, np.nan)
-    margin = none if hypothesis.joint else tests.se * t_quantile(0.975, tests.df)
-    columns = {
+    margin = tests.se * t_quantile(0.975, tests.df) if np.isfinite(tests.se).any() else tests.se
+    return {
         "log2fc": tests.log2fc,
         "se": tests.se,
         "ci_low": tests.log2fc - margin,
@@ -39,8 +35,23 @@ def result_columns(
         "df": tests.df,
         "p_value": p_value,
         "fdr": benjamini_hochberg(p_value),
-        "log2fc_shrunk": shrink_estimates(tests.log2fc, tests.se, tests.df),
     }
+
+
+def result_columns(
+    tests: GeneTests,
+    problem: Problem,
+    sides: tuple[Mask, Mask] | None,
+    fitted: FittedSamples,
+    pseudobulk: Pseudobulk,
+) -> dict[str, Array]:
+    """Everything but the labels and the global FDR. `status` indexes `STATUSES`."""
+    n_genes = len(tests.p_value)
+    none = np.full(n_genes, np.nan)
+    columns = leading_columns(tests)
+    columns["log2fc_shrunk"] = (
+        shrink_estimates(tests.log2fc, tests.se, tests.df) if np.isfinite(tests.se).any() else none
+    )
     for index, name in enumerate(("test", "reference")):
         columns[f"mean_{name}"] = columns[f"pct_{name}"] = none
         if sides is None:
@@ -52,5 +63,6 @@ def result_columns(
             columns[f"pct_{name}"] = 100 * expressing / fitted.n_cells[side].sum()
     status = np.full(n_genes, int(n_genes < _FEWEST_GENES))
     status[columns["mean_test"] + columns["mean_reference"] == 0] = 2
-    status[np.isnan(p_value)] = 3
+    status[np.isnan(columns["p_value"])] = 3
+    status[~np.broadcast_to(tests.expressed, n_genes)] = 4
     return columns | {"status": status} | tests.extra

@@ -1,36 +1,27 @@
 """`compare`: the one driver that every method runs under."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
 
-import numpy as np
-import pandas as pd
-
-from diffstate.analysis.cell_type import CellTypeAnalysis, CellTypeResult
-from diffstate.analysis.columns import STATUSES
 from diffstate.analysis.diagnostics import diagnose
+from diffstate.analysis.fitting import fit_cell_types
 from diffstate.analysis.options import Options, sample_columns
 from diffstate.analysis.result import Result
 from diffstate.analysis.run_record import RunRecord, installed_versions, plain
-from diffstate.analysis.study import Study, plan_study
-from diffstate.data.pseudobulk import Pseudobulk
+from diffstate.analysis.study import plan_study
+from diffstate.analysis.table import result_table
 from diffstate.data.source import RAW, Source, open_source
 from diffstate.data.summarise import summarise
 from diffstate.data.units import find_units
 from diffstate.design.formula import Formula, parse_formula
-from diffstate.errors import InputError, Untestable, listing, unknown
+from diffstate.errors import InputError, listing, unknown
 from diffstate.labels import as_list, count, label
 from diffstate.methods import find_method
 from diffstate.methods.base import Method
-from diffstate.parallel import imap, threads
-from diffstate.progress import track
-from diffstate.schema import RESULT_COLUMNS, Exclusion, exclusion_table, repeated
-from diffstate.stats.fdr import benjamini_hochberg
-
-# Above this many pseudobulk values in a cell type, the threads share one fit so that memory stays low.
-_SMALL_CELL_TYPE = 2_000_000
+from diffstate.parallel import threads
+from diffstate.schema import Exclusion, exclusion_table
 
 
 def compare(
@@ -58,6 +49,7 @@ def compare(
     aggregated: bool = False,
     assume_counts: bool = False,
     independent_samples: bool = False,
+    as_published: bool = False,
     n_jobs: int | None = None,
 ) -> Result:
     """Find the genes that change with a condition within each cell type, with samples as the replicates.
@@ -77,7 +69,7 @@ def compare(
     reference
         The level that every other level is compared with.
     design
-        A formula such as "~ donor + stim". By default, the condition alone.
+        A formula such as "~ donor + stim" or "~ time * group + (1 | patient)". By default, the condition alone.
     contrasts
         In place of `reference`: a list of `Contrast`, differences of two, `Joint`, `Pairs`, `VersusRest`, or
         their text forms.
@@ -111,6 +103,8 @@ def compare(
         Accept values that look normalised.
     independent_samples
         Declares that samples are unrelated even where they share a value of one of the `sample` columns.
+    as_published
+        Turn off the safeguards of the mixed models on cells, whose published tests are too liberal.
     n_jobs
         The number of threads. By default, all cores that the process may use.
 
@@ -128,8 +122,9 @@ def compare(
         None if n is None else label(n) for n in (cell_type, variance_groups, offsets)
     )
     controls = None if control_genes is None else [label(gene) for gene in as_list(control_genes)]
+    formula = Formula.of_columns([condition]) if design is None else parse_formula(design)
     options = Options(
-        find_method(method),
+        find_method(method, bool(formula.random)),
         min_cells,
         min_samples,
         filter_genes,
@@ -138,24 +133,25 @@ def compare(
         variance_groups,
         offsets,
         controls,
+        as_published,
     )
-    formula = Formula.of_columns([condition]) if design is None else parse_formula(design)
-    with threads(n_jobs):
-        with open_source(data) as source:
-            samples = sample_columns(source, sample)
-            if cell_type == condition:
-                donors = [column for column in samples if column != condition]
-                formula = Formula.of_columns(donors, [condition]) if design is None and donors else formula
-                samples, cell_type = [*donors, condition], None
-            units = find_units(source, samples, cell_type, aggregated=aggregated, where=where, labelled=[condition])
-            stat, values = options.choose_statistic(values, units, layer)
-            study = plan_study(units, formula, condition, reference, contrasts, options, independent_samples)
-            annotation = _check_genes(source, layer, controls, annotate, study.notes)
-            named = [*samples, cell_type, *formula.columns, variance_groups, offsets]
-            columns = [name for name in named if name and name in source.columns]
-            pseudobulk = summarise(units, columns, stat=stat, values=values, layer=layer, assume_counts=assume_counts)
-        cell_types = _test_cell_types(study, pseudobulk, options)
-
+    options.check_formula(formula)
+    with threads(n_jobs), open_source(data) as source:
+        samples = sample_columns(source, sample)
+        if cell_type == condition:
+            donors = [column for column in samples if column != condition]
+            formula = Formula.of_columns(donors, [condition]) if design is None and donors else formula
+            samples, cell_type = [*donors, condition], None
+        units = find_units(source, samples, cell_type, aggregated=aggregated, where=where, labelled=[condition])
+        stat, values = options.choose_statistic(values, units, layer)
+        study = plan_study(units, formula, condition, reference, contrasts, options, independent_samples)
+        annotation = _check_genes(source, layer, controls, annotate, study.notes)
+        named = [*samples, cell_type, *formula.columns, variance_groups, offsets]
+        columns = [name for name in named if name and name in source.columns]
+        summed = "counts" if options.on_cells else values
+        pseudobulk = summarise(units, columns, stat=stat, values=summed, layer=layer, assume_counts=assume_counts)
+        cell_types = fit_cell_types(study, pseudobulk, options, values)
+    pseudobulk = replace(pseudobulk, origin=None)
     settings = {
         "data": source.name,
         "sample": samples,
@@ -167,7 +163,7 @@ def compare(
         **asdict(options),
         "method": options.method.name,
         "method_options": asdict(options.method),
-        "stat": stat,
+        "stat": None if options.on_cells else stat,
         "values": values,
         "layer": layer,
         "where": where,
@@ -175,12 +171,13 @@ def compare(
         "assume_counts": assume_counts,
         "independent_samples": independent_samples,
     }
+    study.notes.extend(options.caveats())
     if values == "vst":
         study.notes.append("With values='vst', log2fc is a difference of mean residuals, not a fold change.")
     fitted = [result.fitted for result in cell_types if result.fitted]
     record = RunRecord(
         settings=plain(settings),
-        readings=study.design.readings(),
+        readings=study.readings(),
         samples_used=[(r.name, len(r.fitted.units) if r.fitted else 0) for r in cell_types],
         notes=[*study.notes, *(f"{result.name}: {note}." for result in cell_types for note in result.notes)],
         versions=installed_versions(),
@@ -188,7 +185,7 @@ def compare(
     earlier = [Exclusion(kind, own, [name], reason) for kind, own, name, reason in pseudobulk.provenance.excluded]
     excluded = exclusion_table([*earlier, *(exclusion for result in cell_types for exclusion in result.excluded)])
     counts = pseudobulk.statistic if stat == "sum" else pseudobulk.counts
-    table = _table(cell_types, pseudobulk.var, annotation)
+    table = result_table(cell_types, pseudobulk.var, annotation)
     return Result(table, excluded, record, pseudobulk.to_anndata, partial(diagnose, fitted, counts))
 
 
@@ -207,51 +204,3 @@ def _check_genes(
     for name in set(wanted) - set(known):
         raise unknown("var column", name, known)
     return wanted
-
-
-def _test_cell_types(study: Study, pseudobulk: Pseudobulk, options: Options) -> list[CellTypeResult]:
-    if pseudobulk.counts.min() < 0:
-        raise InputError("Some summed counts are negative, which no method can fit. Use raw counts.")
-    n_types = len(study.units.cell_type_names)
-    side_by_side = n_types > 1 and pseudobulk.counts.size / n_types < _SMALL_CELL_TYPE
-    analyses = (CellTypeAnalysis(index, study, pseudobulk, options) for index in range(n_types))
-    results = list(
-        track((imap if side_by_side else map)(CellTypeAnalysis.run, analyses), "Testing cell types", n_types)
-    )
-    if not any(result.tests for result in results):
-        by_reason: dict[str, list[str]] = {}
-        for result in results:
-            by_reason.setdefault(result.excluded[-1].reason, []).append(result.name)
-        reasons = "".join(f"\n  {listing(names, 6)}: {reason}" for reason, names in list(by_reason.items())[:12])
-        raise Untestable(
-            f"Nothing can be tested.{reasons}\nMerge small cell types, lower `min_cells`, or simplify the design."
-        )
-    return results
-
-
-def _table(cell_types: list[CellTypeResult], var: pd.DataFrame, annotation: list[str]) -> pd.DataFrame:
-    parts = [
-        (result.name, contrast, np.flatnonzero(result.fitted.genes), columns)
-        for result in cell_types
-        if result.fitted
-        for contrast, columns in result.tests.items()
-    ]
-    types, contrasts, genes, numbers = zip(*parts, strict=True)
-    sizes, rows = [len(own) for own in genes], np.concatenate(genes)
-    columns: dict[str, Any] = {name: np.concatenate([part[name] for part in numbers]) for name in numbers[0]}
-    columns |= {name: pd.Index(column, dtype=str) for name, column in columns.items() if column.dtype == object}
-    columns["fdr_global"] = columns["fdr"].copy()
-    if len(set(contrasts)) < len(contrasts):
-        codes = np.repeat(pd.factorize(np.array(contrasts, object))[0], sizes)
-        for same in np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1]):
-            columns["fdr_global"][same] = benjamini_hochberg(columns["p_value"][same])
-    columns |= {
-        "cell_type": repeated(types, sizes),
-        "contrast": repeated(contrasts, sizes),
-        "gene": var.index.take(rows),
-        "status": pd.Index(STATUSES, dtype=str).take(columns["status"]),
-    }
-    ordered = {name: columns[name] for name in RESULT_COLUMNS} | columns
-    for name, column in var.rename(columns=label)[annotation].items() if annotation else ():
-        ordered[f"var_{name}" if name in ordered else name] = column.array.take(rows)
-    return pd.DataFrame(ordered, copy=False)

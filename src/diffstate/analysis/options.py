@@ -8,10 +8,20 @@ from diffstate.data.source import Source
 from diffstate.data.summarise import stored_statistic
 from diffstate.data.units import Units
 from diffstate.data.values import VALUES
+from diffstate.design.formula import Formula
 from diffstate.errors import InputError, listing, unknown
 from diffstate.labels import as_list, label
 from diffstate.methods import METHODS
-from diffstate.methods.base import Method
+from diffstate.methods.base import CellMethod, Method
+from diffstate.methods.beyond_mean import Detection
+from diffstate.methods.dream import Dream
+from diffstate.methods.hetql import HetQL
+
+FEWEST_DETECTED = 20  # cells that express a gene, for the methods on single cells
+_AS_PUBLISHED = (
+    "As published, this test does not allow for the number of samples or for sequencing depth, and its p-values can "
+    "be far too small."
+)
 
 
 @dataclass(frozen=True)
@@ -21,17 +31,17 @@ class Options:
     method: Method
     min_cells: int
     min_samples: int
-    filter_genes: bool
-    lfc_threshold: float
-    robust: bool
-    variance_groups: str | None
-    offsets: str | None
-    control_genes: list[str] | None
+    filter_genes: bool = True
+    lfc_threshold: float = 0.0
+    robust: bool = False
+    variance_groups: str | None = None
+    offsets: str | None = None
+    control_genes: list[str] | None = None
+    as_published: bool = False
 
     def __post_init__(self) -> None:
-        for name, least in (("min_cells", 0), ("min_samples", 1)):
-            if not isinstance(value := getattr(self, name), Integral) or int(value) < least:
-                raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+        check_whole("min_cells", self.min_cells, 0)
+        check_whole("min_samples", self.min_samples, 1)
         if not isinstance(self.lfc_threshold, Real) or not 0 <= self.lfc_threshold < float("inf"):
             raise InputError(f"lfc_threshold is a log2 fold change of 0 or more, not {self.lfc_threshold!r}.")
         if self.robust and not self.method.has_robust:
@@ -39,12 +49,49 @@ class Options:
         if self.variance_groups is not None and not self.method.uses_groups:
             users = listing(name for name, method in METHODS.items() if method.uses_groups)
             raise InputError(f"{self.method.name!r} would ignore `variance_groups`. Use one of {users}.")
+        if self.lfc_threshold and not self.method.has_threshold:
+            raise InputError(f"{self.method.name!r} does not test a fold change. Leave `lfc_threshold` out.")
+        if self.as_published and isinstance(self.method, HetQL | Dream):
+            raise InputError(
+                f"{self.method.name!r} is this package's own, and has no published form. Leave `as_published` out."
+            )
+        own_sizes = (self.as_published and self.on_cells) or isinstance(self.method, Detection)
+        if own_sizes and (self.offsets is not None or self.control_genes is not None):
+            raise InputError(
+                f"Here {self.method.name!r} goes by the cells' depths. Leave out `offsets` and `control_genes`."
+            )
         if self.offsets is not None and self.control_genes is not None:
             raise InputError("Give either `offsets` or `control_genes`: each replaces the normalisation.")
+
+    @property
+    def on_cells(self) -> bool:
+        return isinstance(self.method, CellMethod)
+
+    def caveats(self) -> list[str]:
+        """What every reader of the result must be told about the method."""
+        liberal = self.as_published and self.method.name.startswith("mm-")
+        return [*filter(None, [self.method.caveat]), *[_AS_PUBLISHED] * liberal]
+
+    def check_formula(self, formula: Formula) -> None:
+        method, random = self.method, formula.random
+        one_block = len(random) == 1 and not random[0].terms
+        if random and method.random_terms != "any" and not (one_block and method.random_terms == "block"):
+            fits = "only one random intercept" if method.random_terms == "block" else "no random terms"
+            raise InputError(f"{method.name!r} fits {fits}. For the design '{formula}', use method='dream'.")
+        if not method.fits_designs and len(formula.columns) > 1:
+            raise InputError(
+                f"{method.name!r} cannot adjust for covariates. Leave `design` out, or use 'distribution'."
+            )
 
     def choose_statistic(self, values: str | None, units: Units, layer: str | None) -> tuple[str, str]:
         """The statistic and the values to test: those asked for, those stored, or the method's own."""
         method, stored = self.method, stored_statistic(units, layer)
+        has_layer = not method.extra_layer or method.extra_layer in units.source.stores
+        if units.aggregated and (self.on_cells or not has_layer):
+            raise InputError(
+                f"{method.name!r} needs single cells, and the rows of {units.source.name} are whole samples. "
+                "Start from the cells, or use a pseudobulk method."
+            )
         if values is None:
             values = stored[1] if units.aggregated else method.values[0]
         if values not in VALUES:
@@ -58,13 +105,18 @@ class Options:
         if values not in method.values:
             users = listing(name for name, other in METHODS.items() if values in other.values)
             raise InputError(f"{method.name!r} takes the values {listing(method.values)}. For {values!r}, use {users}.")
-        if stat != "sum" and (self.offsets is not None or self.control_genes is not None):
+        if values not in ("counts", "scalecpm") and (self.offsets is not None or self.control_genes is not None):
             raise InputError(
                 f"{values!r} are normalised cell by cell. For offsets or control genes, use values='counts'."
             )
         if values == "vst" and self.lfc_threshold:
             raise InputError("Residuals ('vst') have no fold change to set a threshold on. Use other values.")
         return stat, values
+
+
+def check_whole(name: str, value: Any, least: int) -> None:
+    if not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
 
 
 def sample_columns(source: Source, sample: Any) -> list[str]:

@@ -13,6 +13,8 @@ from diffstate.analysis.run_record import RunRecord
 from diffstate.errors import InputError, listing, unknown
 from diffstate.files import PathLike
 from diffstate.labels import find_level
+from diffstate.methods import METHODS
+from diffstate.methods.base import Method
 from diffstate.schema import SIGNIFICANT_FDR
 
 
@@ -69,6 +71,8 @@ class Result:
             raise InputError(f"Each cell type tests its own genes. Choose one of {listing(types, 30)}.")
         if column not in self.table:
             raise unknown("result column", column, self.table.columns)
+        if column == "stat" and not METHODS.get(self.run.settings["method"], Method).signed:
+            raise InputError("This method's `stat` does not rank genes by a signed change. Use column='log2fc'.")
         chosen = types[0] if cell_type is None else find_level(cell_type, types, "cell_type")
         rows = self.table[(self.table["cell_type"] == chosen) & self.table["log2fc"].notna()]
         rows = rows[~rows["gene"].isin(rows.loc[rows["p_value"].isna(), "gene"])]

@@ -82,9 +82,8 @@ def _heading(run: RunRecord) -> list[str]:
         f"testing |log2fc| > {settings['lfc_threshold']:g}" * bool(settings["lfc_threshold"]),
         "robust" * settings["robust"],
     ]
-    method = ", ".join(
-        filter(None, [f"{settings['method']} on the {settings['stat']} of {settings['values']}", *extras])
-    )
+    summarised = f"the {settings['stat']} of" if settings["stat"] else "each cell's"
+    method = ", ".join(filter(None, [f"{settings['method']} on {summarised} {settings['values']}", *extras]))
     return [
         f"diffstate: {method}",
         f"Samples: one for each {' x '.join(map(repr, settings['sample']))}",

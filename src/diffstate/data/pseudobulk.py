@@ -11,8 +11,11 @@ import h5py
 import numpy as np
 import pandas as pd
 
-from diffstate.arrays import Floats, Ints
+from diffstate.arrays import Floats, Ints, Mask
+from diffstate.data.matrix import Matrix
+from diffstate.data.sums import Sums
 from diffstate.labels import label
+from diffstate.schema import N_CELLS
 
 COUNTS_LAYER, EXPRESSING_LAYER, EFFECTIVE_CELLS = "counts", "n_expressing", "effective_cells"
 
@@ -57,6 +60,18 @@ class Pseudobulk:
     expressing: Ints | None
     effective_cells: Floats | None
     provenance: Provenance
+    layers: dict[str, Floats] = field(default_factory=dict)  # further sums that one method needs
+    origin: tuple[Matrix, Sums] | None = None
+
+    def cell_numbers(self, rows: Ints | Mask) -> Floats | None:
+        """The effective numbers of cells or, failing those, the plain ones."""
+        cells = self.obs.get(N_CELLS) if self.effective_cells is None else self.effective_cells
+        return None if cells is None else np.asarray(cells, np.float64)[rows]
+
+    def cells(self) -> tuple[Matrix, Sums]:
+        """The matrix of single cells, which can be read while its source is open, and its sums."""
+        assert self.origin is not None
+        return self.origin
 
     def to_anndata(self) -> anndata.AnnData:
         layers: dict[str, Any] = {} if self.provenance.holds_counts else {COUNTS_LAYER: self.counts}
@@ -64,7 +79,7 @@ class Pseudobulk:
             layers[EXPRESSING_LAYER] = self.expressing
         obsm = {} if self.effective_cells is None else {EFFECTIVE_CELLS: self.effective_cells[:, None]}
         uns = {Provenance.KEY: self.provenance.text()}
-        return anndata.AnnData(self.statistic, self.obs, self.var, uns, obsm=obsm, layers=layers)
+        return anndata.AnnData(self.statistic, self.obs, self.var, uns, obsm=obsm, layers=layers | self.layers)
 
 
 def write_pseudobulk(adata: anndata.AnnData, path: Path) -> None:

@@ -15,7 +15,7 @@ from diffstate.data.pseudobulk import COUNTS_LAYER, EFFECTIVE_CELLS, EXPRESSING_
 from diffstate.data.source import RAW, X
 from diffstate.data.sums import Sums, sum_cells
 from diffstate.data.units import Units
-from diffstate.data.values import TRANSFORMS
+from diffstate.data.values import TRANSFORMS, CellValues
 from diffstate.errors import InputError
 from diffstate.kernels.aggregate import NEGATIVE
 from diffstate.schema import N_CELLS, exclusion_table
@@ -51,7 +51,15 @@ def summarise(
     if source.provenance:
         provenance = replace(provenance, excluded=[*source.provenance.excluded, *left_out])
     var = source.var(key == RAW).set_axis(source.gene_names(key))
-    return Pseudobulk(_obs(units, columns), var, summed.sums, statistic, expressing, effective_cells, provenance)
+    obs, origin = _obs(units, columns), None if units.aggregated else (matrix, summed)
+    return Pseudobulk(obs, var, summed.sums, statistic, expressing, effective_cells, provenance, origin=origin)
+
+
+def cell_values(matrix: Matrix, group: Ints, summed: Sums, values: str) -> CellValues | None:
+    """The transformation from counts to `values`, if they differ."""
+    if values != "counts" and (summed.traits & NEGATIVE).any():
+        raise InputError(f"{matrix.name} has negative values, so {values!r} cannot be computed. Use raw counts.")
+    return None if values == "counts" else TRANSFORMS[values](matrix, group, summed)
 
 
 def _checked_before(units: Units) -> bool:
@@ -63,10 +71,8 @@ def _statistic(matrix: Matrix, group: Ints, summed: Sums, stat: str, values: str
     if stat.endswith("_expressing"):
         return summed.expressing / (n_cells if stat == "share_expressing" else 1)
     negative = bool((summed.traits & NEGATIVE).any())
-    if negative and values != "counts":
-        raise InputError(f"{matrix.name} has negative values, so {values!r} cannot be computed. Use raw counts.")
-    cell_values = TRANSFORMS[values](matrix, group, summed) if values != "counts" else None
-    transform, densifies = (cell_values.transform, cell_values.densifies) if cell_values else (None, False)
+    own = cell_values(matrix, group, summed, values)
+    transform, densifies = (own.summable, own.densifies) if own else (None, False)
     if stat == "median":
         needed = (2 * summed.expressing >= n_cells) | densifies | negative
         return group_medians(matrix, group, needed, transform, densifies)

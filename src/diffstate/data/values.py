@@ -17,18 +17,17 @@ _MOST_FITTED_CELLS = 5000
 
 @dataclass(frozen=True)
 class CellValues:
-    """A transformation. With `densifies` it turns zeros into other numbers."""
+    """A transformation, and a bound on a group's sum of it. With `densifies` it turns zeros into other numbers."""
 
     transform: Transform
+    largest_sum: float
     densifies: bool = False
 
-
-def _exactly_summable(values: Floats, largest_sum: float) -> Floats:
-    """Round to the finest grid on which all sums are exact, so that they do not depend on the cells' order."""
-    shift = 1.5 * 2.0 ** np.ceil(np.log2(max(largest_sum, 1)) + 1)
-    values += shift
-    values -= shift
-    return values
+    def summable(self, block: Block) -> Block:
+        """Rounded to the finest grid on which all sums are exact, so that they do not depend on the cells' order."""
+        block, shift = self.transform(block), 1.5 * 2.0 ** np.ceil(np.log2(max(self.largest_sum, 1)) + 1)
+        np.subtract(np.add(block.values, shift, out=block.values), shift, out=block.values)
+        return block
 
 
 def _size_factors(group: Ints, summed: Sums) -> Floats:
@@ -42,16 +41,13 @@ def _largest_group(group: Ints) -> int:
 
 def logcounts(_: Matrix, group: Ints, summed: Sums) -> CellValues:
     """log2(count / size factor + 1)."""
-    inverse, bound = (
-        1 / _size_factors(group, summed),
-        _largest_group(group) * np.log2(summed.totals.max() + 2),
-    )
+    sizes = _size_factors(group, summed)
 
     def transform(block: Block) -> Block:
         with np.errstate(invalid="ignore", divide="ignore"):  # cells that are left out may hold anything
-            return block.with_values(_exactly_summable(np.log2(block.values * block.per_value(inverse) + 1), bound))
+            return block.with_values(np.log2(block.values / block.per_value(sizes) + 1))
 
-    return CellValues(transform)
+    return CellValues(transform, _largest_group(group) * np.log2(summed.totals.max() + 2))
 
 
 def scalecpm(_: Matrix, group: Ints, summed: Sums) -> CellValues:
@@ -59,7 +55,7 @@ def scalecpm(_: Matrix, group: Ints, summed: Sums) -> CellValues:
     libraries, has_counts = summed.sums.sum(axis=1), (group >= 0) & (summed.totals > 0)
     depth = libraries / np.maximum(np.bincount(group[has_counts], minlength=len(libraries)), 1)
     factor = np.where(has_counts, depth[group] / np.where(has_counts, summed.totals, 1), 1)
-    return CellValues(lambda b: b.with_values(_exactly_summable(b.values * b.per_value(factor), libraries.max())))
+    return CellValues(lambda b: b.with_values(b.values * b.per_value(factor)), libraries.max())
 
 
 def pearson_residuals(matrix: Matrix, group: Ints, summed: Sums) -> CellValues:
@@ -74,9 +70,9 @@ def pearson_residuals(matrix: Matrix, group: Ints, summed: Sums) -> CellValues:
         residuals = model.residuals(block.to_dense(), log_depth[block.cells], block.genes)
         np.clip(residuals, -limit, limit, out=residuals)
         residuals[~usable[block.cells]] = 0
-        return Block.dense(block.cells, block.genes, _exactly_summable(residuals, limit * _largest_group(group)))
+        return Block.dense(block.cells, block.genes, residuals)
 
-    return CellValues(transform, densifies=True)
+    return CellValues(transform, limit * _largest_group(group), densifies=True)
 
 
 def stabilised(matrix: Matrix, group: Ints, summed: Sums) -> CellValues:
@@ -84,13 +80,12 @@ def stabilised(matrix: Matrix, group: Ints, summed: Sums) -> CellValues:
     _, cells, _, counts = _training_set(matrix, group, summed)
     sizes = _size_factors(group, summed)
     stabilise = vst.fit_stabiliser(counts, sizes[cells], summed.totals.max())
-    bound = 64.0 * _largest_group(group)
 
     def transform(block: Block) -> Block:
         normalised = np.fmax(block.to_dense() / sizes[block.cells, None], 0)
-        return Block.dense(block.cells, block.genes, _exactly_summable(stabilise(normalised), bound))
+        return Block.dense(block.cells, block.genes, stabilise(normalised))
 
-    return CellValues(transform, densifies=True)
+    return CellValues(transform, 64.0 * _largest_group(group), densifies=True)
 
 
 def _training_set(matrix: Matrix, group: Ints, summed: Sums) -> tuple[Floats, Ints, Ints, Floats]:
@@ -102,9 +97,9 @@ def _training_set(matrix: Matrix, group: Ints, summed: Sums) -> tuple[Floats, In
     bound = max(len(selected), matrix.shape[1]) * np.log1p(summed.totals.max())
 
     def log1p(block: Block) -> Block:
-        return block.with_values(_exactly_summable(np.log1p(np.fmax(block.values, 0), dtype=np.float64), bound))
+        return block.with_values(np.log1p(np.fmax(block.values, 0), dtype=np.float64))
 
-    logs = sum_cells(matrix, np.minimum(group, 0), "Measuring genes", log1p)
+    logs = sum_cells(matrix, np.minimum(group, 0), "Measuring genes", CellValues(log1p, bound).summable)
     with np.errstate(divide="ignore"):  # a gene without counts has no geometric mean
         log_means = np.log10(np.expm1(logs.sums[0] / max(len(selected), 1)))
     ranked = selected[np.lexsort((logs.totals[selected], summed.totals[selected]))]

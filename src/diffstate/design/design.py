@@ -11,11 +11,14 @@ from diffstate.arrays import Ints
 from diffstate.design.comparisons import Comparison, Resolver
 from diffstate.design.contrast_text import parse_contrast
 from diffstate.design.contrasts import Joint, Question
-from diffstate.design.formula import Formula
+from diffstate.design.formula import Formula, RandomTerm
 from diffstate.design.model import Model
-from diffstate.design.variables import Category, Variable, is_numeric, mostly_repeats, read_variable
+from diffstate.design.random_terms import random_effects
+from diffstate.design.variables import Category, Variable, is_numeric, mostly_repeats, read_variables
 from diffstate.errors import InputError, Untestable, listing
 from diffstate.labels import as_list, encode
+from diffstate.stats.layout import Layout
+from diffstate.stats.random_effects import RandomEffect
 
 
 @dataclass(frozen=True)
@@ -28,9 +31,12 @@ class Design:
     def model(self, rows: Ints) -> Model:
         return Model(self.formula, self.variables, rows)
 
+    def random_effects(self, rows: Ints, layout: Layout) -> tuple[list[RandomEffect], dict[RandomTerm, str]]:
+        return random_effects(self.formula, self.variables, rows, layout)
+
     def readings(self) -> dict[str, str]:
         """How each column was read, in words."""
-        factors = self.formula.factors
+        factors = self.formula.all_factors
         return {c: v.describe([f for f in factors if f.column == c]) for c, v in self.variables.items()}
 
 
@@ -44,7 +50,7 @@ def read_design(
     contrasts: Any,
 ) -> Design:
     """`columns` and `sample` have one entry for each unit that can be fitted, and no missing values."""
-    if condition not in formula.columns:
+    if condition not in (factor.column for factor in formula.factors):
         raise InputError(f"The design '{formula}' leaves out the condition. Use '{formula.with_first(condition)}'.")
     if reference is not None and contrasts is not None:
         raise InputError("Give either `reference` or `contrasts`, not both: each contrast names its own reference.")
@@ -65,13 +71,7 @@ def read_design(
     categories = {*sample_columns} - {condition} | ({condition} if has_levels else set())
     # Joint("dose") on repeating codes could mean a slope or any difference, so it is questioned like a covariate.
     slopes = {condition} if names_levels or not questions or not is_numeric(by_sample) else set()
-    variables = {
-        name: read_variable(
-            name, columns[name], [f for f in formula.factors if f.column == name], sample, categories, slopes
-        )
-        for name in formula.columns
-    }
-
+    variables = read_variables(formula, columns, sample, categories, slopes)
     resolver = Resolver(formula, variables, condition)
     if reference is not None:
         questions = resolver.against_reference(reference)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from diffstate.errors import InputError
 
@@ -13,9 +13,12 @@ MOST_NAMES, MOST_TERMS, MOST_CURVE_DF = 50, 256, 20
 _PLAIN_NAME = r"[^\W\d][\w.]*"
 _NAME = re.compile(rf"`([^`]+)`|(?<![\w.%])({_PLAIN_NAME})(?![\w.]|\s*[(=])")
 _CALL = re.compile(r"(\w+)\(v(\d+)(?:, (?:df=|degree=)?(\d+))?\)")
+_INSIDE = r"(?:[^()|]|\([^()|]*\))+"
+_RANDOM = re.compile(rf"(?:^|\+)\s*\(({_INSIDE})(\|\|?)([^()|]+)\)\s*(?=$|[-+])")
 _HELP = (
     "A design joins column names with + : * and /, as in '~ donor + time * group'. It may use C(x), numeric(x), "
-    "log(x), log2(x), log10(x), ns(x, 3) and poly(x, 2). Put `backticks` around a name with spaces or symbols."
+    "log(x), log2(x), log10(x), ns(x, 3), poly(x, 2), and added random terms such as (1 | donor) or (time | donor). "
+    "Put `backticks` around a name with spaces or symbols."
 )
 
 
@@ -49,9 +52,26 @@ def term_columns(term: Term) -> set[str]:
 
 
 @dataclass(frozen=True)
+class RandomTerm:
+    """(terms | groups): coefficients that differ at random between the combinations of `groups`."""
+
+    groups: tuple[str, ...]
+    terms: tuple[Term, ...] = ()
+    intercept: bool = True
+    correlated: bool = True
+
+    def __str__(self) -> str:
+        inner = " + ".join([str(int(self.intercept)), *map(term_text, self.terms)])
+        return f"({inner} {'|' if self.correlated else '||'} {':'.join(map(quoted, self.groups))})"
+
+
+@dataclass(frozen=True)
 class Formula:
+    """`terms` and `factors` are the fixed ones."""
+
     terms: tuple[Term, ...]
     intercept: bool = True
+    random: tuple[RandomTerm, ...] = ()
 
     @classmethod
     def of_columns(cls, *terms: Iterable[str]) -> "Formula":
@@ -63,21 +83,31 @@ class Formula:
 
     @property
     def columns(self) -> list[str]:
-        return list(dict.fromkeys(factor.column for factor in self.factors))
+        return list(dict.fromkeys([*(factor.column for factor in self.all_factors), *self.groups]))
+
+    @property
+    def all_factors(self) -> list[Factor]:
+        """With those of random slopes."""
+        return list(dict.fromkeys([*self.factors, *(f for own in self.random for term in own.terms for f in term)]))
+
+    @property
+    def groups(self) -> list[str]:
+        return list(dict.fromkeys(column for term in self.random for column in term.groups))
+
+    def with_random(self, column: str) -> "Formula":
+        return replace(self, random=(*self.random, RandomTerm((column,))))
 
     def with_first(self, column: str) -> "Formula":
-        return Formula(((Factor(column),), *self.terms), self.intercept)
+        return replace(self, terms=((Factor(column),), *self.terms))
 
     def __str__(self) -> str:
-        return "~ " + " + ".join([*([] if self.intercept else ["0"]), *map(term_text, self.terms)])
+        return "~ " + " + ".join(
+            [*([] if self.intercept else ["0"]), *map(term_text, self.terms), *map(str, self.random)]
+        )
 
 
 def parse_formula(text: str) -> Formula:
     """Expand the operators of `text` into terms."""
-    # Imported here because a run with the default design has no use for it.
-    from formulaic.errors import FormulaicError
-    from formulaic.parser import DefaultFormulaParser
-
     if not isinstance(text, str):
         raise InputError(f"The design must be text, not {type(text).__name__}. {_HELP}")
     names: list[str] = []
@@ -87,13 +117,23 @@ def parse_formula(text: str) -> Formula:
         names.append(name)
         return f"v{names.index(name)}"
 
-    plain = _NAME.sub(stand_in, text).strip()
-    if "|" in plain:
-        raise InputError(
-            f"The design {text!r} has a random term, and no method of this version fits one. For donors measured "
-            "in several conditions, use a fixed term: '~ donor + condition'."
-        )
-    plain = plain.removeprefix("~")
+    plain = _NAME.sub(stand_in, text).strip().removeprefix("~").strip()
+    random: list[RandomTerm] = []
+    for inner, bars, grouping in _RANDOM.findall(plain):
+        slopes, groups = _expand(inner, names, text), _expand(grouping, names, text).terms
+        if not groups or any(f.function for term in groups for f in term) or not (slopes.intercept or slopes.terms):
+            raise InputError(f"Cannot read a random term of the design {text!r}. {_HELP}")
+        columns = (tuple(factor.column for factor in term) for term in groups)
+        random += [RandomTerm(own, slopes.terms, slopes.intercept, bars == "|") for own in columns]
+    return replace(_expand(_RANDOM.sub("", plain), names, text), random=tuple(dict.fromkeys(random)))
+
+
+def _expand(plain: str, names: list[str], text: str) -> Formula:
+    """The terms of `plain`, in which each column's name is v and its position in `names`."""
+    # Imported here because a run with the default design has no use for it.
+    from formulaic.errors import FormulaicError
+    from formulaic.parser import DefaultFormulaParser
+
     if not re.fullmatch(r"[\w\s+\-*/:^(),=]*", plain, re.ASCII) or re.search(
         r"(\*\*|\^)(?!\s*[23]\s*($|[-+)]))", plain
     ):

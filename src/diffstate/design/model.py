@@ -99,6 +99,14 @@ class Model:
         )
         return (test, reference) if test.any() and reference.any() else None
 
+    def side_codes(self, comparison: Comparison) -> Ints:
+        """1 for the tested samples, 0 for the reference and -1 for others; in a joint test, their levels."""
+        if sides := self.sides(comparison):
+            return np.where(sides[0], 1, np.where(sides[1], 0, -1))
+        if len(comparison.joint) == 1 and self.present(comparison.joint[0]):
+            return np.unique(self._data[comparison.joint[0]], return_inverse=True)[1]
+        return np.full(len(self._ones), -1)
+
     def present(self, column: str) -> list[str]:
         variable = self.variables[column]
         return (

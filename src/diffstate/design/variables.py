@@ -1,13 +1,13 @@
 """How each column of a design is read: as a category or as a number, and never by a silent guess."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from diffstate.arrays import Floats, Ints
-from diffstate.design.formula import CURVE_FUNCTIONS, Factor, quoted
+from diffstate.design.formula import CURVE_FUNCTIONS, Factor, Formula, quoted
 from diffstate.errors import InputError, listing
 from diffstate.labels import count, encode, label
 
@@ -62,7 +62,26 @@ def mostly_repeats(by_sample: pd.Series) -> bool:
     return bool(by_sample.duplicated(keep=False).mean() > 0.5)
 
 
-def read_variable(
+def read_variables(
+    formula: Formula,
+    columns: Mapping[str, pd.Series],
+    sample: Ints,
+    categories: Collection[str],
+    slopes: Collection[str],
+) -> dict[str, Variable]:
+    """Read the formula's columns. Bare numeric ones in `categories` or `slopes` are taken as such without question."""
+    variables = {}
+    for name in formula.columns:
+        factors = [factor for factor in formula.all_factors if factor.column == name]
+        variables[name] = _read(name, columns[name], factors, sample, {*categories, *formula.groups}, slopes)
+        if name in formula.groups and not isinstance(variables[name], Category):
+            raise InputError(
+                f"The design uses {name!r} both as a number and as a random term's groups. Copy the column."
+            )
+    return variables
+
+
+def _read(
     name: str,
     column: pd.Series,
     factors: list[Factor],
@@ -70,7 +89,6 @@ def read_variable(
     categories: Collection[str],
     slopes: Collection[str],
 ) -> Variable:
-    """Read one column. Bare numeric columns in `categories` or `slopes` are taken as such without question."""
     functions = {factor.function for factor in factors}
     if "C" in functions and functions - {"C", ""}:
         raise InputError(f"The design uses {name!r} both as a category and as a number. Choose one.")

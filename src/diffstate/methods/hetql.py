@@ -24,10 +24,11 @@ class HetQL(Method):
         for hypothesis in problem.hypotheses:
             own, left_out = model.test(hypothesis, problem.lfc_threshold)
             tests.append(replace(own, extra={"extreme_sample": names[left_out]}))
-        return Fit(tests, model.samples.weight, _notes(model.samples, problem))
+        return Fit(tests, model.samples.weight, variance_notes(model.samples, problem))
 
 
-def _notes(samples: SampleDispersions, problem: Problem) -> list[str]:
+def variance_notes(samples: SampleDispersions, problem: Problem) -> list[str]:
+    """Unequal group variances and outliers, in plain words."""
     high, low = samples.biological.argmax(), samples.biological.argmin()
     notes = []
     if (ratio := samples.biological[high] / samples.biological[low]) >= _WORTH_SAYING:

@@ -1,6 +1,6 @@
 """limma's linear models with moderated variances, under each way of weighing the observations."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -8,31 +8,39 @@ import numpy as np
 from diffstate.arrays import Floats, Ints, Numbers
 from diffstate.labels import as_list, find_level
 from diffstate.methods.base import Fit, Method, Problem
-from diffstate.stats.inference import GeneTests, moderated_tests
+from diffstate.stats.block_correlation import consensus_correlation, correlated_tests
+from diffstate.stats.inference import moderated_tests
 from diffstate.stats.normalise import log_cpm
 from diffstate.stats.voom import voom_by_group, voom_weights, voom_with_quality_weights
 
 
-def _tests(problem: Problem, values: Floats, weights: Numbers = 1.0, trend: bool = False) -> list[GeneTests]:
-    options: dict[str, Any] = {
-        "trend": trend,
-        "robust": problem.robust,
-        "lfc_threshold": problem.lfc_threshold,
-    }
-    return moderated_tests(values, problem.layout, problem.hypotheses, weights, **options)
+class _Linear(Method):
+    """A random intercept in the design becomes one correlation within its levels, for all genes."""
+
+    random_terms = "block"
+
+    @staticmethod
+    def _test(problem: Problem, values: Floats, weights: Numbers = 1.0, trend: bool = False) -> Fit:
+        layout, hypotheses = problem.layout, problem.hypotheses
+        if not problem.random:
+            return Fit(moderated_tests(values, layout, hypotheses, weights, trend=trend, **problem.options))
+        (effect,), each = problem.random, np.broadcast_to(weights, values.shape)
+        correlation = consensus_correlation(values, each, layout, effect.level)
+        tests = correlated_tests(values, each, effect.level, correlation, hypotheses, trend=trend, **problem.options)
+        return Fit(tests, notes=[f"the consensus correlation of {effect.name} is {correlation:.3f}"])
 
 
-class Voom(Method):
+class Voom(_Linear):
     """Weights from one mean-variance trend."""
 
     name = "voom"
 
     def fit(self, problem: Problem) -> Fit:
         voomed = voom_weights(problem.counts, problem.library_sizes, problem.layout)
-        return Fit(_tests(problem, voomed.values, voomed.weights))
+        return self._test(problem, voomed.values, voomed.weights)
 
 
-class VoomQW(Method):
+class VoomQW(_Linear):
     """voom with a quality weight for each sample."""
 
     name = "voom-qw"
@@ -43,7 +51,7 @@ class VoomQW(Method):
     def fit(self, problem: Problem) -> Fit:
         data = problem.counts, problem.library_sizes, problem.layout
         voomed, sample_weights = voom_with_quality_weights(*data, self._groups(problem))
-        return Fit(_tests(problem, voomed.values, voomed.weights), sample_weights)
+        return replace(self._test(problem, voomed.values, voomed.weights), sample_weights=sample_weights)
 
 
 class VoomQWB(VoomQW):
@@ -57,7 +65,7 @@ class VoomQWB(VoomQW):
 
 
 @dataclass(frozen=True)
-class VoomByGroup(Method):
+class VoomByGroup(_Linear):
     """voom with a mean-variance trend for each group.
 
     Parameters
@@ -86,10 +94,11 @@ class VoomByGroup(Method):
         overall = groups[chosen | (sizes == 1)]
         voomed = voom_by_group(problem.counts, problem.library_sizes, problem.layout, problem.groups, overall)
         notes = [f"the group {problem.group_names[group]!r} uses the trend of all samples" for group in overall]
-        return Fit(_tests(problem, *voomed), notes=notes)
+        fit = self._test(problem, *voomed)
+        return replace(fit, notes=[*notes, *fit.notes])
 
 
-class LimmaTrend(Method):
+class LimmaTrend(_Linear):
     """Means of cells' transformed values, or log CPM of summed counts, with a trend in the prior variance."""
 
     name = "limma-trend"
@@ -97,4 +106,4 @@ class LimmaTrend(Method):
 
     def fit(self, problem: Problem) -> Fit:
         values = log_cpm(problem.counts, problem.library_sizes) if problem.means is None else problem.means
-        return Fit(_tests(problem, values, trend=True))
+        return self._test(problem, values, trend=True)

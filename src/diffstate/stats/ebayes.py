@@ -23,6 +23,9 @@ class Prior:
     def of(cls, n_genes: int, variance: Numbers, df: Numbers) -> "Prior":
         return cls(np.full(n_genes, variance, np.float64), np.full(n_genes, df, np.float64))
 
+    def capped(self, most_df: float) -> "Prior":
+        return Prior(self.variance, np.minimum(self.df, most_df))
+
     def posterior(self, variances: Floats, df: Numbers) -> Floats:
         """Each gene's variance, moderated."""
         total = df + self.df

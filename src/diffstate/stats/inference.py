@@ -27,6 +27,7 @@ class GeneTests:
     df: Floats
     p_value: Floats
     converged: Mask = field(default_factory=lambda: np.array(True))
+    expressed: Mask = field(default_factory=lambda: np.array(True))  # in enough cells for this test
     extra: dict[str, Array] = field(default_factory=dict)  # columns that only this method has
 
 
@@ -46,26 +47,32 @@ def joint_test(f: Floats, hypothesis: Hypothesis, df: Numbers) -> GeneTests:
     return GeneTests(none, none, f, np.full(len(f), df), f_tail(f, hypothesis.df, df))
 
 
+def moderate(
+    squares: Floats, df: int, covariate: Floats | None, robust: bool, most_prior_df: float = np.inf
+) -> tuple[Floats, Floats]:
+    """Posterior variances and their df, from residual sums of squares."""
+    prior = (robust_moment_prior if robust else moment_prior)(squares / df, df, covariate).capped(most_prior_df)
+    return prior.posterior(squares / df, df), np.minimum(df + prior.df, df * len(squares))
+
+
 def moderated_tests(
     values: Floats,
     layout: Layout,
     hypotheses: Sequence[Hypothesis],
     weights: Numbers = 1.0,
     *,
-    trend: bool = False,
+    trend: bool | Floats = False,
     robust: bool = False,
     lfc_threshold: float = 0.0,
+    most_prior_df: float = np.inf,
 ) -> list[GeneTests]:
     """Fit a weighted linear model to each column of `values`, and test with moderated variances (Smyth 2004).
 
-    With `trend` the prior variance follows the gene's mean value.
+    With `trend` the prior variance follows the gene's mean value, or the covariate given.
     """
     fit = fit_linear(values, layout, weights, tuple(hypotheses))
-    variances = fit.residual_squares / layout.df_residual
-    estimate_prior = robust_moment_prior if robust else moment_prior
-    prior = estimate_prior(variances, layout.df_residual, values.mean(axis=0) if trend else None)
-    posterior = prior.posterior(variances, layout.df_residual)
-    df = np.minimum(layout.df_residual + prior.df, layout.df_residual * len(variances))
+    covariate = trend if isinstance(trend, np.ndarray) else values.mean(axis=0) if trend else None
+    posterior, df = moderate(fit.residual_squares, layout.df_residual, covariate, robust, most_prior_df)
 
     def test(hypothesis: Hypothesis, unscaled: Floats) -> GeneTests:
         if not hypothesis.joint:

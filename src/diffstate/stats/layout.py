@@ -33,7 +33,7 @@ class Layout:
         has_intercept = ((matrix == matrix[0]).all(axis=0) & (matrix[0] != 0)).any()
         if not has_intercept and not spans(matrix, np.ones((len(matrix), 1))):
             raise InputError("The design has no intercept. Add a column of ones, or one for every group.")
-        layout = cls._spanning(block, matrix)
+        layout = cls.spanning(block, matrix)
         if layout.covariates.size:
             cells = np.unique(matrix, axis=0, return_inverse=True)[1].ravel()
             if cells.max() + 1 == layout.rank:
@@ -47,7 +47,8 @@ class Layout:
         return cls(block, np.empty((len(block), 0)))
 
     @classmethod
-    def _spanning(cls, groups: Ints, columns: Floats) -> "Layout":
+    def spanning(cls, groups: Ints, columns: Floats) -> "Layout":
+        """One mean per group, and whatever `columns` add to those."""
         blocks = cls.one_way(groups)
         means = blocks.block_sums(columns) / np.bincount(blocks.block)[:, None]
         centred = (columns - means[blocks.block]) / _norms(columns)
@@ -69,9 +70,16 @@ class Layout:
     def block_sums(self, values: Floats) -> Floats:
         """Sum the rows of `values` within blocks."""
         sums = np.zeros((self.n_blocks, values.shape[1]))
-        for b, row in zip(self.block, values, strict=True):
+        if len(values) > values.shape[1]:
+            np.add.at(sums, self.block, values)
+            return sums
+        for b, row in zip(self.block, values, strict=True):  # several times faster on long rows
             sums[b] += row
         return sums
+
+    def matrix(self) -> Floats:
+        """A design matrix of full rank, whose coefficients are in the layout's order."""
+        return np.hstack([self.block[:, None] == np.arange(self.n_blocks), self.covariates])
 
     def leverage(self) -> Floats:
         """Each sample's leverage in an unweighted fit."""
@@ -80,7 +88,7 @@ class Layout:
     def subset(self, samples: ArrayLike) -> "Layout":
         """The same model for some of the samples."""
         chosen = np.asarray(samples)
-        return self._spanning(self.block[chosen], self.covariates[chosen])
+        return self.spanning(self.block[chosen], self.covariates[chosen])
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,7 +112,7 @@ class Hypothesis:
         if not rows.any():
             raise Untestable("The contrast is all zero: both sides are the same under this design.")
         # With M the layout's own full-rank matrix, the design is M T, and the weights are M a with T'M'M a = c.
-        basis = np.hstack([np.eye(layout.n_blocks)[layout.block], layout.covariates])
+        basis = layout.matrix()
         basis /= _norms(basis)
         scale = _norms(matrix)
         system, target = (matrix / scale).T @ basis, (rows / scale).T
@@ -122,10 +130,13 @@ class Hypothesis:
         return self.weights.shape[1]
 
     @cached_property
+    def vectors(self) -> Floats:
+        """The combinations as contrasts of the layout's coefficients, in columns."""
+        return np.vstack([self.layout.block_sums(self.weights), self.layout.covariates.T @ self.weights])
+
+    @cached_property
     def vector(self) -> Floats:
-        """The first combination, as a contrast of the layout's coefficients."""
-        first = self.weights[:, :1]
-        return np.vstack([self.layout.block_sums(first), self.layout.covariates.T @ first]).ravel()
+        return self.vectors[:, 0].copy()
 
     @cached_property
     def direction(self) -> Floats:
@@ -140,7 +151,7 @@ class Hypothesis:
         columns = np.hstack([layout.block[:, None] == np.flatnonzero(compared), layout.covariates])
         columns /= _norms(columns)
         remainder = _orthonormal(columns - tested @ (tested.T @ columns))
-        return Layout._spanning(np.where(compared[layout.block], -1, layout.block), remainder)
+        return Layout.spanning(np.where(compared[layout.block], -1, layout.block), remainder)
 
 
 def spans(matrix: Floats, columns: Floats) -> bool:

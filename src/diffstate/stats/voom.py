@@ -25,6 +25,13 @@ class Voom:
     trend: Curve
 
 
+def mean_variance_trend(log_count: Floats, variance: Floats) -> Curve:
+    """√(standard deviation) on the genes' mean log2 count."""
+    trend = lowess(log_count, np.sqrt(np.sqrt(variance)), _SPAN)
+    # A line fitted at the edge of very few genes can reach zero, which would be infinite precision.
+    return Curve(trend.x, np.maximum(trend.y, 1e-3))
+
+
 def voom_weights(counts: Floats, library_sizes: Floats, layout: Layout, sample_weights: Floats | None = None) -> Voom:
     """Weigh each observation by the variance that genes with its fitted count have.
 
@@ -36,10 +43,7 @@ def voom_weights(counts: Floats, library_sizes: Floats, layout: Layout, sample_w
     fit = fit_linear(values, layout, 1.0 if sample_weights is None else sample_weights[:, None])
     seen = counts.any(axis=0)
     log_count = values.mean(axis=0) + log_millions.mean()
-    root_sd = np.sqrt(np.sqrt(fit.residual_squares / layout.df_residual))
-    trend = lowess(log_count[seen], root_sd[seen], _SPAN)
-    # A line fitted at the edge of very few genes can reach zero, which would be infinite precision.
-    trend = Curve(trend.x, np.maximum(trend.y, 1e-3))
+    trend = mean_variance_trend(log_count[seen], fit.residual_squares[seen] / layout.df_residual)
 
     def weigh(_: Floats, coefficients: Floats) -> tuple[Floats]:
         sd = trend(predict(layout, coefficients[: layout.rank]) + log_millions) ** 2

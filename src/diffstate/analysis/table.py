@@ -1,0 +1,40 @@
+"""The result table, from the tests of all cell types."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from diffstate.analysis.cell_type import CellTypeResult
+from diffstate.analysis.columns import STATUSES
+from diffstate.labels import label
+from diffstate.schema import RESULT_COLUMNS, repeated
+from diffstate.stats.fdr import benjamini_hochberg
+
+
+def result_table(cell_types: list[CellTypeResult], var: pd.DataFrame, annotation: list[str]) -> pd.DataFrame:
+    parts = [
+        (result.name, contrast, np.flatnonzero(result.fitted.genes), columns)
+        for result in cell_types
+        if result.fitted
+        for contrast, columns in result.tests.items()
+    ]
+    types, contrasts, genes, numbers = zip(*parts, strict=True)
+    sizes, rows = [len(own) for own in genes], np.concatenate(genes)
+    columns: dict[str, Any] = {name: np.concatenate([part[name] for part in numbers]) for name in numbers[0]}
+    columns |= {name: pd.Index(column, dtype=str) for name, column in columns.items() if column.dtype == object}
+    columns["fdr_global"] = columns["fdr"].copy()
+    if len(set(contrasts)) < len(contrasts):
+        codes = np.repeat(pd.factorize(np.array(contrasts, object))[0], sizes)
+        for same in np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1]):
+            columns["fdr_global"][same] = benjamini_hochberg(columns["p_value"][same])
+    columns |= {
+        "cell_type": repeated(types, sizes),
+        "contrast": repeated(contrasts, sizes),
+        "gene": var.index.take(rows),
+        "status": pd.Index(STATUSES, dtype=str).take(columns["status"]),
+    }
+    ordered = {name: columns[name] for name in RESULT_COLUMNS} | columns
+    for name, column in var.rename(columns=label)[annotation].items() if annotation else ():
+        ordered[f"var_{name}" if name in ordered else name] = column.array.take(rows)
+    return pd.DataFrame(ordered, copy=False)
