@@ -55,3 +55,37 @@ def make_samples(obs, effect=0.0, genes=200, seed=0):
 
 STIM = {"sample": "sample", "cell_type": "type", "condition": "stim", "reference": "ctrl"}
 BULK = {"sample": "sample", "aggregated": True}
+
+
+def make_shared_response(seed, sizes=(4, 4), types=3, genes=600, paired=False, noise=(1, 1), missing=0.0, own=0.0):
+    """Pseudobulks in which a third of the genes change by the same factor in every cell type.
+
+    Genes differ in how much of their variance the cell types of a sample share. The first 30 change by a further `own`
+    (log2) in the first type.
+    """
+    rng = np.random.default_rng(seed)
+    stim = np.repeat([0, 1], sizes)
+    donor = np.concatenate([np.arange(n) for n in sizes]) if paired else np.arange(len(stim))
+    sample, kind = np.divmod(np.flatnonzero(rng.random(len(stim) * types) >= missing), types)
+    logs = rng.normal(4, 1.2, genes) + rng.normal(0, 1, (types, genes))[kind] + rng.normal(0, 0.4, (len(kind), 1))
+    logs += np.outer(stim[sample], rng.normal(0, 1.2, genes) * (rng.random(genes) < 1 / 3))
+    logs[:, :30] += np.log(2) * own * (stim[sample] * (kind == 0))[:, None]
+    scale = np.array(noise)[stim[sample], None]
+    for level in (sample, donor[sample]):
+        logs += scale * (rng.normal(size=(len(stim), genes)) * rng.exponential(0.15, genes))[level]
+    shape = 1 / (scale * rng.uniform(0.08, 0.3, types)[kind, None] * rng.lognormal(0, 0.3, genes)) ** 2
+    obs = {"sample": sample, "donor": donor[sample], "type": kind, "stim": np.array(["ctrl", "stim"])[stim[sample]]}
+    obs = pd.DataFrame(obs).astype(str).rename(index=str)
+    counts = rng.poisson(rng.gamma(shape, np.exp(logs) / shape)).astype(float)
+    return anndata.AnnData(counts, obs, pd.DataFrame(index=[f"g{i}" for i in range(genes)]))
+
+
+def make_correlated_sets(seed, n_samples=12, n_sets=100, size=20, strength=0.25, changed=0.0):
+    """Samples whose genes vary together within sets, and those sets. `changed` of all genes change, in no set more."""
+    rng, genes = np.random.default_rng(seed), n_sets * size
+    logs = rng.normal(5, 1, genes) + rng.normal(0, 0.25, (n_samples, genes))
+    logs += (rng.normal(size=(n_samples, n_sets)) * rng.uniform(0, strength, n_sets)).repeat(size, axis=1)
+    logs[1::2] += rng.normal(0, 0.6, genes) * (rng.random(genes) < changed)
+    obs = pd.DataFrame({"sample": range(n_samples), "stim": ["ctrl", "stim"] * (n_samples // 2)}).rename(index=str)
+    data = anndata.AnnData(rng.poisson(np.exp(logs)).astype(float), obs, pd.DataFrame(index=[f"g{i}" for i in range(genes)]))
+    return data, {f"set{i}": list(data.var_names[i * size : (i + 1) * size]) for i in range(n_sets)}

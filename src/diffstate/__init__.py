@@ -6,7 +6,13 @@ from typing import TYPE_CHECKING, Any
 from diffstate.errors import DesignWarning, InputError
 
 if TYPE_CHECKING:
-    from diffstate import methods, sim, stats
+    from diffstate import methods, pl, sim, stats
+    from diffstate.downstream.clusters import cluster_genes
+    from diffstate.downstream.cells import effect_coefficients
+    from diffstate.downstream.enrichment import enrich
+    from diffstate.downstream.sharing import interaction
+    from diffstate.downstream.sharing import overlaps
+    from diffstate.reporting.page import report
     from diffstate.analysis.abundance import abundance
     from diffstate.analysis.aggregate import aggregate
     from diffstate.analysis.compare import compare
@@ -27,6 +33,12 @@ _HOMES = {
     "Result": "analysis.result",
     "load": "analysis.result",
     "partition_variance": "analysis.partition",
+    "cluster_genes": "downstream.clusters",
+    "effect_coefficients": "downstream.cells",
+    "enrich": "downstream.enrichment",
+    "interaction": "downstream.sharing",
+    "overlaps": "downstream.sharing",
+    "report": "reporting.page",
     "read_table": "data.table",
     "Contrast": "design.contrasts",
     "Joint": "design.contrasts",
@@ -52,7 +64,13 @@ __all__ = [
     "benchmark",
     "compare",
     "load",
-    "methods",
+    "methods", "pl",
+    "cluster_genes",
+    "effect_coefficients",
+    "enrich",
+    "interaction",
+    "overlaps",
+    "report",
     "partition_variance",
     "power",
     "read_table",

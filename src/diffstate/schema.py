@@ -33,6 +33,8 @@ RESULT_COLUMNS = (
     "pct_reference",
     "status",
     "log2fc_shrunk",
+    "ambient",
+    "ambient_source",
 )
 
 

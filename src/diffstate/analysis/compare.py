@@ -5,6 +5,8 @@ from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
 
+from diffstate.analysis.ambient import ambient_sources
+from diffstate.design.variables import variable_table
 from diffstate.analysis.diagnostics import diagnose
 from diffstate.analysis.fitting import fit_cell_types
 from diffstate.analysis.options import Options, sample_columns
@@ -181,12 +183,14 @@ def compare(
         samples_used=[(r.name, len(r.fitted.units) if r.fitted else 0) for r in cell_types],
         notes=[*study.notes, *(f"{result.name}: {note}." for result in cell_types for note in result.notes)],
         versions=installed_versions(),
+        model=plain({"formula": str(study.design.formula), "comparisons": map(asdict, study.design.comparisons)}),
     )
     earlier = [Exclusion(kind, own, [name], reason) for kind, own, name, reason in pseudobulk.provenance.excluded]
     excluded = exclusion_table([*earlier, *(exclusion for result in cell_types for exclusion in result.excluded)])
     counts = pseudobulk.statistic if stat == "sum" else pseudobulk.counts
-    table = result_table(cell_types, pseudobulk.var, annotation)
-    return Result(table, excluded, record, pseudobulk.to_anndata, partial(diagnose, fitted, counts))
+    table = result_table(cell_types, pseudobulk.var, annotation, ambient_sources(cell_types, units, pseudobulk.counts))
+    design_table = variable_table(study.design.variables).set_axis(study.eligible)
+    return Result(table, excluded, record, pseudobulk.to_anndata, partial(diagnose, fitted, counts, design_table))
 
 
 def _check_genes(

@@ -54,24 +54,29 @@ class Diagnostics:
     Attributes
     ----------
     samples
-        Each fitted sample's `group`, `n_cells`, `library_size` (of the tested genes), `norm_factor` and `weight`.
+        Each fitted sample's `group`, `n_cells`, `library_size` (of the tested genes), `norm_factor` and `weight`,
+        and its `row` in the pseudobulks.
     groups
         Each variance group's `n_samples` and common biological coefficient of variation: `bcv` on raw library
         sizes, as the voomByGroup paper reports it, and `bcv_normalised`.
     trends
         Each group's mean-variance trend, as voom draws it: `sqrt_sd` against `log2_count`.
+    design
+        For each row of `samples`, the columns of the design as they were read.
     """
 
     samples: pd.DataFrame
     groups: pd.DataFrame
     trends: pd.DataFrame
+    design: pd.DataFrame
 
 
-def diagnose(cell_types: Sequence[FittedSamples], counts: Floats) -> Diagnostics:
-    """`counts` is the whole pseudobulk matrix."""
+def diagnose(cell_types: Sequence[FittedSamples], counts: Floats, design: pd.DataFrame) -> Diagnostics:
+    """`counts` is the whole pseudobulk matrix, whose rows index `design`."""
     pairs = [(fitted, group) for fitted in cell_types for group in dict.fromkeys(fitted.groups)]
     groups, trends = zip(*pmap(lambda pair: _describe_group(*pair, counts), pairs), strict=True)
-    return Diagnostics(_stack([_describe_samples(fitted) for fitted in cell_types]), _stack(groups), _stack(trends))
+    samples = _stack([_describe_samples(fitted) for fitted in cell_types])
+    return Diagnostics(samples, _stack(groups), _stack(trends), design.loc[samples["row"]].reset_index(drop=True))
 
 
 def _describe_samples(fitted: FittedSamples) -> dict[str, Any]:
@@ -83,6 +88,7 @@ def _describe_samples(fitted: FittedSamples) -> dict[str, Any]:
         "library_size": fitted.totals,
         "norm_factor": fitted.library_sizes / fitted.totals,
         "weight": fitted.weights,
+        "row": fitted.units,
     }
 
 

@@ -13,13 +13,17 @@ from diffstate.labels import as_list, label
 
 @dataclass(frozen=True)
 class RunRecord:
-    """`readings` says how each column of the design was read; `samples_used` has every cell type's count."""
+    """`readings` says how each column of the design was read; `samples_used` has every cell type's count.
+
+    `model` holds the formula of the samples and the comparisons, resolved, for the analyses that follow.
+    """
 
     settings: dict[str, Any]
     readings: dict[str, str]
     samples_used: list[tuple[str, int]]
     notes: list[str]
     versions: dict[str, str]
+    model: dict[str, Any]
 
 
 def installed_versions() -> dict[str, str]:

@@ -7,12 +7,13 @@ import pandas as pd
 
 from diffstate.analysis.cell_type import CellTypeResult
 from diffstate.analysis.columns import STATUSES
+from diffstate.arrays import Ints
 from diffstate.labels import label
 from diffstate.schema import RESULT_COLUMNS, repeated
 from diffstate.stats.fdr import benjamini_hochberg
 
 
-def result_table(cell_types: list[CellTypeResult], var: pd.DataFrame, annotation: list[str]) -> pd.DataFrame:
+def result_table(cell_types: list[CellTypeResult], var: pd.DataFrame, annotation: list[str], ambient: Ints) -> pd.DataFrame:
     parts = [
         (result.name, contrast, np.flatnonzero(result.fitted.genes), columns)
         for result in cell_types
@@ -33,6 +34,8 @@ def result_table(cell_types: list[CellTypeResult], var: pd.DataFrame, annotation
         "contrast": repeated(contrasts, sizes),
         "gene": var.index.take(rows),
         "status": pd.Index(STATUSES, dtype=str).take(columns["status"]),
+        "ambient": ambient >= 0,
+        "ambient_source": pd.Index([*(result.name for result in cell_types), ""], dtype=str).take(ambient),
     }
     ordered = {name: columns[name] for name in RESULT_COLUMNS} | columns
     for name, column in var.rename(columns=label)[annotation].items() if annotation else ():

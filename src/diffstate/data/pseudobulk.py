@@ -32,6 +32,7 @@ class Provenance:
     values: str = "counts"
     renamed: dict[str, str] = field(default_factory=dict)  # stored column name -> the user's
     excluded: list[list[Any]] = field(default_factory=list)  # kind, cell type, name, reason
+    colours: dict[str, dict[str, str]] = field(default_factory=dict)  # column -> level -> colour
 
     @classmethod
     def read(cls, stored: Any) -> "Provenance | None":

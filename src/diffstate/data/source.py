@@ -17,7 +17,7 @@ from anndata.utils import make_index_unique
 from diffstate.data.matrix import Matrix
 from diffstate.data.pseudobulk import Provenance
 from diffstate.errors import InputError, listing, unknown
-from diffstate.labels import label
+from diffstate.labels import as_list, label
 
 X, RAW = "X", ".raw"
 
@@ -33,6 +33,16 @@ class Source:
     var: Callable[[bool], pd.DataFrame]
     obsm: Callable[[str], Any]
     provenance: Provenance | None
+    row_names: Callable[[], pd.Index]
+    uns: Callable[[str], Any]
+
+    def colours(self, name: str) -> dict[str, str]:
+        """Scanpy's colours for the levels of a column, if it has them."""
+        palette, levels = self.uns(f"{name}_colors"), getattr(self.column(name).dtype, "categories", None)
+        if palette is None or levels is None:
+            return self.provenance.colours.get(name, {}) if self.provenance else {}
+        palette = as_list(palette)
+        return dict(zip(map(label, levels), map(label, palette), strict=False)) if len(palette) >= len(levels) else {}
 
     def column(self, name: str) -> pd.Series:
         if name not in self.columns:
@@ -116,6 +126,8 @@ def _from_anndata(adata: anndata.AnnData, name: str) -> Source:
         lambda raw: (adata.raw if raw else adata).var,
         adata.obsm.get,
         provenance,
+        lambda: adata.obs_names,
+        adata.uns.get,
     )
 
 
@@ -149,4 +161,6 @@ def _from_file(file: h5py.File, path: Path) -> Source:
         lambda raw: element("raw/var" if raw else "var"),
         lambda key: element(f"obsm/{key}"),
         provenance,
+        lambda: pd.Index(read(read_elem, index)),
+        lambda key: element(f"uns/{key}"),
     )

@@ -1,7 +1,6 @@
 """From a source and its units to pseudobulks."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -47,11 +46,16 @@ def summarise(
         expressing = summed.expressing
         effective_cells = _effective_number(units.total(summed.totals), units.total(summed.totals**2))
     left_out = exclusion_table(units.excluded).to_numpy().tolist()
-    provenance = Provenance(units.sample_columns, units.cell_type_column, stat, values, excluded=left_out)
-    if source.provenance:
-        provenance = replace(provenance, excluded=[*source.provenance.excluded, *left_out])
-    var = source.var(key == RAW).set_axis(source.gene_names(key))
     obs, origin = _obs(units, columns), None if units.aggregated else (matrix, summed)
+    provenance = Provenance(
+        units.sample_columns,
+        units.cell_type_column,
+        stat,
+        values,
+        excluded=[*(source.provenance.excluded if source.provenance else []), *left_out],
+        colours={name: own for name in obs if name in source.columns and (own := source.colours(name))},
+    )
+    var = source.var(key == RAW).set_axis(source.gene_names(key))
     return Pseudobulk(obs, var, summed.sums, statistic, expressing, effective_cells, provenance, origin=origin)
 
 

@@ -3,6 +3,8 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -134,3 +136,24 @@ def _number(name: str, column: pd.Series, factors: list[Factor]) -> Number:
         if factor.function in CURVE_FUNCTIONS and len(np.unique(values)) <= factor.df:
             raise InputError(f"{factor} needs more than {factor.df} different values of {name!r}. Lower the number.")
     return Number(values)
+
+
+def variable_table(variables: Mapping[str, Variable]) -> pd.DataFrame:
+    """Categories as categoricals, in the order to show them, and numbers as floats."""
+
+    def column(variable: Variable) -> Any:
+        if isinstance(variable, Number):
+            return variable.values
+        return pd.Categorical.from_codes(variable.codes, variable.levels).reorder_categories(variable.shown)
+
+    return pd.DataFrame({name: column(variable) for name, variable in variables.items()})
+
+
+def table_variables(table: pd.DataFrame) -> dict[str, Variable]:
+    """The inverse of `variable_table`."""
+    return {
+        name: Number(column.to_numpy())
+        if column.dtype.kind == "f"
+        else Category(column.cat.codes.to_numpy(np.int64), list(column.cat.categories), list(column.cat.categories))
+        for name, column in table.items()
+    }

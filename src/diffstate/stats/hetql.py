@@ -111,10 +111,22 @@ def fit_hetql(
     `trimmed_sizes` says that the library sizes come from TMM, whose bias in noisier samples is then undone.
     """
     abundance = average_log_cpm(counts, library_sizes)
-    common = top_dispersion(counts, layout, library_sizes, abundance)
-    abundant = counts.take(np.argsort(-abundance, kind="stable")[:_ABUNDANT_GENES], axis=1)
-    samples = sample_dispersions(abundant, layout, library_sizes, common, groups, effective_cells)
-    excess = np.minimum(samples.dispersion, 1) - np.minimum(samples.dispersion, 1).mean()
-    sizes = library_sizes * np.exp(_TRIMMED_MEAN_BIAS * trimmed_sizes * excess)
+    samples = abundant_dispersions(counts, layout, library_sizes, groups, effective_cells, abundance)
+    sizes = untrimmed_sizes(library_sizes, samples) if trimmed_sizes else library_sizes
     model = fit_quasi_likelihood(counts, layout, sizes, samples.dispersion[:, None], robust=True, abundance=abundance)
     return HetqlModel(model, samples)
+
+
+def abundant_dispersions(
+    counts: Floats, layout: Layout, library_sizes: Floats, groups: Ints, cells: Floats | None, abundance: Floats
+) -> SampleDispersions:
+    """Each sample's dispersion, from the genes with the highest `abundance` (average log2 CPM)."""
+    common = top_dispersion(counts, layout, library_sizes, abundance)
+    abundant = counts.take(np.argsort(-abundance, kind="stable")[:_ABUNDANT_GENES], axis=1)
+    return sample_dispersions(abundant, layout, library_sizes, common, groups, cells)
+
+
+def untrimmed_sizes(library_sizes: Floats, samples: SampleDispersions) -> Floats:
+    """Library sizes without the bias that TMM has in noisier samples."""
+    dispersion = np.minimum(samples.dispersion, 1)
+    return library_sizes * np.exp(_TRIMMED_MEAN_BIAS * (dispersion - dispersion.mean()))
