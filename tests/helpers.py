@@ -87,5 +87,7 @@ def make_correlated_sets(seed, n_samples=12, n_sets=100, size=20, strength=0.25,
     logs += (rng.normal(size=(n_samples, n_sets)) * rng.uniform(0, strength, n_sets)).repeat(size, axis=1)
     logs[1::2] += rng.normal(0, 0.6, genes) * (rng.random(genes) < changed)
     obs = pd.DataFrame({"sample": range(n_samples), "stim": ["ctrl", "stim"] * (n_samples // 2)}).rename(index=str)
-    data = anndata.AnnData(rng.poisson(np.exp(logs)).astype(float), obs, pd.DataFrame(index=[f"g{i}" for i in range(genes)]))
+    data = anndata.AnnData(
+        rng.poisson(np.exp(logs)).astype(float), obs, pd.DataFrame(index=[f"g{i}" for i in range(genes)])
+    )
     return data, {f"set{i}": list(data.var_names[i * size : (i + 1) * size]) for i in range(n_sets)}

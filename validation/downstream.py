@@ -1,6 +1,6 @@
 """The levels of the interaction and rank tests, and the analyses that follow a result on the papers' real data.
 
-    python -m validation.downstream SHARED
+python -m validation.downstream SHARED
 """
 
 import sys
@@ -53,7 +53,9 @@ def kang(shared):
     sets = ds.enrich(result, shared / "data/gene_sets/go_bp_propagated_human_symbols.gmt.gz", clusters=clusters)
     print(sets.groupby("cluster").head(1)[["cluster", "description", "hits", "fdr"]].to_string(index=False))
     for name, own in ds.effect_coefficients(result, cells).groupby("cell_type", observed=True):
-        control, stimulated = (own.loc[own["condition"] == level, "coefficient"].to_numpy() for level in ("ctrl", "stim"))
+        control, stimulated = (
+            own.loc[own["condition"] == level, "coefficient"].to_numpy() for level in ("ctrl", "stim")
+        )
         print(f"{name}: effect coefficients separate cells with an AUC of {(stimulated[:, None] > control).mean():.4f}")
 
 

@@ -7,20 +7,20 @@ from diffstate.errors import DesignWarning, InputError
 
 if TYPE_CHECKING:
     from diffstate import methods, pl, sim, stats
-    from diffstate.downstream.clusters import cluster_genes
-    from diffstate.downstream.cells import effect_coefficients
-    from diffstate.downstream.enrichment import enrich
-    from diffstate.downstream.sharing import interaction
-    from diffstate.downstream.sharing import overlaps
-    from diffstate.reporting.page import report
     from diffstate.analysis.abundance import abundance
     from diffstate.analysis.aggregate import aggregate
     from diffstate.analysis.compare import compare
     from diffstate.analysis.partition import partition_variance
     from diffstate.analysis.result import Result, load
+    from diffstate.data.dataset import Dataset
     from diffstate.data.table import read_table
     from diffstate.design.contrasts import Contrast, Joint, Pairs, VersusRest
+    from diffstate.downstream.cells import effect_coefficients
+    from diffstate.downstream.clusters import cluster_genes
+    from diffstate.downstream.enrichment import enrich
+    from diffstate.downstream.sharing import interaction, overlaps
     from diffstate.methods.limma import VoomByGroup
+    from diffstate.reporting.page import report
     from diffstate.sim import benchmark, power, simulate
 
 __version__ = "0.1.0"
@@ -39,6 +39,7 @@ _HOMES = {
     "interaction": "downstream.sharing",
     "overlaps": "downstream.sharing",
     "report": "reporting.page",
+    "Dataset": "data.dataset",
     "read_table": "data.table",
     "Contrast": "design.contrasts",
     "Joint": "design.contrasts",
@@ -52,6 +53,7 @@ _HOMES = {
 
 __all__ = [
     "Contrast",
+    "Dataset",
     "DesignWarning",
     "InputError",
     "Joint",
@@ -62,18 +64,19 @@ __all__ = [
     "abundance",
     "aggregate",
     "benchmark",
-    "compare",
-    "load",
-    "methods", "pl",
     "cluster_genes",
+    "compare",
     "effect_coefficients",
     "enrich",
     "interaction",
+    "load",
+    "methods",
     "overlaps",
-    "report",
     "partition_variance",
+    "pl",
     "power",
     "read_table",
+    "report",
     "sim",
     "simulate",
     "stats",

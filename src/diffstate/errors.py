@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from importlib import import_module
+from types import ModuleType
 
 
 class InputError(ValueError):
@@ -10,6 +12,10 @@ class InputError(ValueError):
 
 class Untestable(InputError):
     """The data cannot answer a question. For one cell type or contrast, `compare` records it and goes on."""
+
+
+class Unreadable(InputError):
+    """A file is damaged or of another kind, and the message already names it."""
 
 
 class DesignWarning(UserWarning):
@@ -31,3 +37,13 @@ def unknown(what: str, name: object, known: Iterable[str]) -> InputError:
     hint = f" Did you mean {by_lower_case[close[0]]!r}?" if close else ""
     choices = f"Choose from {listing(known, 30)}." if known else "There are none to choose from."
     return InputError(f"There is no {what} {str(name)!r}.{hint} {choices}")
+
+
+def optional(module: str, extra: str, purpose: str) -> ModuleType:
+    """Import what only an extra installs."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise InputError(
+            f"{purpose} needs the extra {extra!r}. In diffstate's source folder, run: pip install '.[{extra}]'"
+        ) from error

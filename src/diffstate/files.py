@@ -3,7 +3,7 @@
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -49,10 +49,11 @@ def new_file(path: PathLike, overwrite: bool = False) -> Iterator[Path]:
 
 
 @contextmanager
-def new_folder(folder: PathLike, marker: str, overwrite: bool = False) -> Iterator[Path]:
+def new_folder(folder: PathLike, marker: str, overwrite: bool = False, stale: Iterable[str] = ()) -> Iterator[Path]:
     """Yield a scratch folder, whose files move to `folder` if the block completes.
 
-    `marker` is the file that says a folder is whole. An existing folder keeps its identity and other files.
+    `marker` is the file that says a folder is whole. An existing folder keeps its identity and other files,
+    except those in `stale`, which would describe what it held before.
     """
     folder = Path(folder)
     check_folder(folder, marker, overwrite)
@@ -62,7 +63,8 @@ def new_folder(folder: PathLike, marker: str, overwrite: bool = False) -> Iterat
         if not folder.exists():
             scratch.rename(folder)
             return
-        (folder / marker).unlink(missing_ok=True)
+        for name in (marker, *stale):
+            (folder / name).unlink(missing_ok=True)
         for entry in sorted(scratch.iterdir(), key=lambda entry: entry.name == marker):
             entry.replace(folder / entry.name)
 

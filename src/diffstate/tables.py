@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 
+from diffstate.files import new_file
 from diffstate.labels import label, printable
 
 _FORMULA_START = r"^(\s*[=+\-@]|[\t\r])"
@@ -37,6 +38,12 @@ def write_csv(frame: pd.DataFrame, path: Path) -> None:
     table = _arrow(frame)
     names = _escaped(pa.array(table.column_names, pa.string())).to_pylist()
     pyarrow.csv.write_csv(pa.table([_escaped(column.combine_chunks()) for column in table.columns], names), path)
+
+
+def save_csv(frame: pd.DataFrame, path: Path, overwrite: bool) -> None:
+    """As `write_csv`, whole or not at all."""
+    with new_file(path, overwrite) as scratch:
+        write_csv(frame, scratch)
 
 
 def _escaped(column: pa.Array) -> pa.Array:

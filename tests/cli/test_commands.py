@@ -8,7 +8,7 @@ import pytest
 import diffstate as ds
 from diffstate.cli import progress_bar
 from diffstate.cli.main import main
-from diffstate.data import matrix
+from diffstate.data import readers
 from tests.helpers import STIM
 
 COMPARE = ["compare", "cells.h5ad", "--sample", "sample", "--cell-type", "type", "--condition", "stim", "-o", "out"]
@@ -82,7 +82,7 @@ def test_a_signal_while_writing_leaves_nothing(tmp_path, stop):
 
 def test_long_work_shows_progress(monkeypatch, capsys):
     monkeypatch.setattr(progress_bar, "QUIET_SECONDS", 0)
-    monkeypatch.setattr(matrix, "BLOCK_VALUES", 2000)
+    monkeypatch.setattr(readers, "BLOCK_VALUES", 2000)
     main([*COMPARE, "--reference", "ctrl"])
     assert "Summing cells: " in capsys.readouterr().err
 

@@ -11,7 +11,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import diffstate as ds
-from diffstate.data import matrix, median, sums, values
+from diffstate.data import median, readers, sums, values
+from diffstate.data.matrix import Matrix
 from tests.helpers import STIM, make_cells, recorded
 
 KEYS = {"sample": "sample", "cell_type": "type"}
@@ -52,7 +53,7 @@ LAYOUTS = {
 
 @pytest.fixture
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(matrix, "BLOCK_VALUES", 1500)
+    monkeypatch.setattr(readers, "BLOCK_VALUES", 1500)
     monkeypatch.setattr(median, "VALUES_PER_PASS", 5000)
 
 
@@ -121,7 +122,7 @@ def test_results_are_identical_however_the_cells_are_stored(seed, layout, n_jobs
     moved.X = LAYOUTS[layout](moved.X)
     moved.obs["sample"] = pd.Categorical(moved.obs["sample"], moved.obs["sample"].unique())
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(matrix, "BLOCK_VALUES", block)
+        patch.setattr(readers, "BLOCK_VALUES", block)
         second = ds.compare(moved, **STIM, **options, n_jobs=n_jobs)
     pd.testing.assert_frame_equal(first.table, second.table, check_exact=True)
 
@@ -144,7 +145,7 @@ def test_transformed_values(cells, layout):
 @pytest.mark.parametrize(("name", "tolerance"), [("vst", 0.05), ("vst-deseq2", 0.01)])
 def test_variance_stabilised_values_equal_r(name, tolerance):
     r = recorded("cells")
-    whole, group = matrix.Matrix("cells", r["counts"], r["counts"].shape), np.zeros(len(r["counts"]), np.int32)
+    whole, group = Matrix("cells", r["counts"], r["counts"].shape), np.zeros(len(r["counts"]), np.int32)
     ours = values.TRANSFORMS[name](whole, group, sums.sum_cells(whole, group, "")).transform(whole.first_block()).values
     assert np.corrcoef(ours[:40].ravel(), r[name].ravel())[0, 1] > 0.9999
     assert_allclose(ours[:40], r[name], atol=tolerance)

@@ -8,7 +8,7 @@ from scipy import sparse, stats
 
 import diffstate as ds
 from diffstate.data import cells as cell_store
-from diffstate.data import matrix
+from diffstate.data import readers
 from diffstate.stats.modes import classify
 from diffstate.stats.rank_tests import anderson_darling_tail
 from tests.helpers import STIM, log_p_error, make_cells, recorded
@@ -95,7 +95,7 @@ def test_same_numbers_whatever_the_order_layout_blocks_and_threads(method, tmp_p
     shuffled = cells[np.random.default_rng(0).permutation(cells.n_obs)].copy()
     shuffled.X = sparse.csc_matrix(shuffled.X)
     shuffled.write_h5ad(tmp_path / "cells.h5ad")
-    monkeypatch.setattr(matrix, "BLOCK_VALUES", 700)
+    monkeypatch.setattr(readers, "BLOCK_VALUES", 700)
     monkeypatch.setattr(cell_store, "MEMORY_BYTES", 1000)
     found = ds.compare(tmp_path / "cells.h5ad", **STIM, method=method, n_jobs=2)
     pd.testing.assert_frame_equal(found.table, expected.table, check_exact=True)

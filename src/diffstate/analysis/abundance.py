@@ -10,7 +10,7 @@ from diffstate.analysis.columns import leading_columns
 from diffstate.analysis.options import Options, sample_columns
 from diffstate.analysis.study import Study, plan_study
 from diffstate.arrays import Floats
-from diffstate.data.source import open_source
+from diffstate.data.dataset import as_dataset, open_source
 from diffstate.data.units import find_units
 from diffstate.design.formula import Formula, parse_formula
 from diffstate.design.variables import Category
@@ -31,6 +31,7 @@ def abundance(
     reference: Any = None,
     design: str | None = None,
     contrasts: Any = None,
+    samples: Any = None,
     where: Mapping[str, Any] | None = None,
     min_cells: int = 10,
     min_samples: int = 2,
@@ -43,7 +44,7 @@ def abundance(
     ----------
     min_cells
         Samples with fewer cells in all are left out. A type that a sample lacks counts as zero cells.
-    data, cell_type, condition, sample, reference, design, contrasts, where, min_samples, aggregated
+    data, cell_type, condition, sample, reference, design, contrasts, samples, where, min_samples, aggregated
         As in `compare`.
     independent_samples
         As in `compare`.
@@ -53,12 +54,12 @@ def abundance(
     DataFrame
         A row for each contrast and cell type. `log2fc` is the change in the type's number of cells relative to the
         other types that have `in_reference` set. `prop_test` and `prop_reference` are plain mean proportions.
-        `attrs["excluded"]` lists what was left out.
+        `attrs["excluded"]` lists what was left out, and `attrs["notes"]` any advice on the design.
     """
     cell_type, condition = label(cell_type), label(condition)
     formula = Formula.of_columns([condition]) if design is None else parse_formula(design)
     options = Options(Dream(), min_cells, min_samples)
-    with threads(1), open_source(data) as source:
+    with threads(1), open_source(as_dataset(data, samples)) as source:
         columns = sample_columns(source, sample)
         by_type, by_sample = (
             find_units(source, columns, kind, aggregated=aggregated, where=where, labelled=[cell_type, condition])
@@ -103,4 +104,5 @@ def _test(study: Study, cells: Floats, names: list[str], min_samples: int) -> pd
         raise Untestable(f"No contrast can be tested: {excluded[-1].reason}.")
     table = pd.concat(parts, ignore_index=True)
     table.attrs["excluded"] = exclusion_table(excluded).to_dict("records")
+    table.attrs["notes"] = [*units.source.notes, *study.notes]
     return table

@@ -11,7 +11,7 @@ from diffstate.analysis.study import Study
 from diffstate.arrays import Floats, Ints, Mask
 from diffstate.data.cells import Cells, CellStore
 from diffstate.data.pseudobulk import Pseudobulk
-from diffstate.data.summarise import cell_values
+from diffstate.data.values import CellValues
 from diffstate.design.model import Model
 from diffstate.design.variables import Category
 from diffstate.errors import Untestable, listing
@@ -48,13 +48,14 @@ def _check_within(covariates: Floats, sample: Ints, names: list[str]) -> None:
 
 
 @contextmanager
-def open_cells(study: Study, pseudobulk: Pseudobulk, values: str, filter_genes: bool) -> Iterator[CellInput]:
+def open_cells(
+    study: Study, pseudobulk: Pseudobulk, transform: CellValues | None, filter_genes: bool
+) -> Iterator[CellInput]:
     """Read the matrix once more, for the genes that can be tested in each cell type."""
     units, (matrix, summed) = study.units, pseudobulk.cells()
     kind = np.full(len(units) + 1, -1)
     kind[study.eligible] = units.cell_type[study.eligible]
     detected = np.array([summed.expressing[kind[:-1] == own].sum(axis=0) for own in range(len(units.cell_type_names))])
     detected *= detected >= FEWEST_DETECTED * filter_genes
-    transform = cell_values(matrix, units.of_row, summed, values)
     with closing(CellStore(matrix, summed, kind[units.of_row], detected, transform)) as store:
         yield CellInput(study, store)

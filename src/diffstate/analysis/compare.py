@@ -5,19 +5,21 @@ from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
 
+from diffstate import cluster
 from diffstate.analysis.ambient import ambient_sources
-from diffstate.design.variables import variable_table
 from diffstate.analysis.diagnostics import diagnose
 from diffstate.analysis.fitting import fit_cell_types
-from diffstate.analysis.options import Options, sample_columns
+from diffstate.analysis.options import Options, caveats, sample_columns
 from diffstate.analysis.result import Result
 from diffstate.analysis.run_record import RunRecord, installed_versions, plain
 from diffstate.analysis.study import plan_study
-from diffstate.analysis.table import result_table
-from diffstate.data.source import RAW, Source, open_source
+from diffstate.analysis.table import check_table_size, result_table
+from diffstate.data.dataset import as_dataset, open_source
+from diffstate.data.source import RAW, Source
 from diffstate.data.summarise import summarise
 from diffstate.data.units import find_units
 from diffstate.design.formula import Formula, parse_formula
+from diffstate.design.variables import variable_table
 from diffstate.errors import InputError, listing, unknown
 from diffstate.labels import as_list, count, label
 from diffstate.methods import find_method
@@ -37,6 +39,7 @@ def compare(
     contrasts: Any = None,
     method: str | Method | None = None,
     values: str | None = None,
+    samples: Any = None,
     layer: str | None = None,
     where: Mapping[str, Any] | None = None,
     min_cells: int = 10,
@@ -53,13 +56,15 @@ def compare(
     independent_samples: bool = False,
     as_published: bool = False,
     n_jobs: int | None = None,
+    client: Any = None,
 ) -> Result:
     """Find the genes that change with a condition within each cell type, with samples as the replicates.
 
     Parameters
     ----------
     data
-        The path of an .h5ad file, or an AnnData (in memory, backed or Dask-backed). It is never modified.
+        An AnnData (in memory, backed or Dask-backed), a path, a list of paths, or a `Dataset`, which lists the
+        formats. It is never modified.
     sample
         The column or columns that identify one biological sample. Optional only for the output of `aggregate`
         or `read_table`.
@@ -79,6 +84,8 @@ def compare(
         A name from `diffstate.methods.METHODS`, or an object with options, such as `VoomByGroup(dynamic=...)`.
     values
         "counts", "scalecpm", "logcounts", "vst" or "vst-deseq2". Each method has its own default.
+    samples
+        A sample sheet, whose columns join those of the data. A count table needs one.
     layer
         Where the counts are, if not in X: a layer's name, or "raw".
     where
@@ -109,6 +116,8 @@ def compare(
         Turn off the safeguards of the mixed models on cells, whose published tests are too liberal.
     n_jobs
         The number of threads. By default, all cores that the process may use.
+    client
+        A Dask client, or a scheduler's address. Its workers then read the files and fit the cell types.
 
     Returns
     -------
@@ -138,25 +147,32 @@ def compare(
         as_published,
     )
     options.check_formula(formula)
-    with threads(n_jobs), open_source(data) as source:
-        samples = sample_columns(source, sample)
+    dataset = as_dataset(data, samples)
+    with threads(n_jobs), cluster.using(client), open_source(dataset, layer) as source:
+        identifying = sample_columns(source, sample)
         if cell_type == condition:
-            donors = [column for column in samples if column != condition]
+            donors = [column for column in identifying if column != condition]
             formula = Formula.of_columns(donors, [condition]) if design is None and donors else formula
-            samples, cell_type = [*donors, condition], None
-        units = find_units(source, samples, cell_type, aggregated=aggregated, where=where, labelled=[condition])
+            identifying, cell_type = [*donors, condition], None
+        units = find_units(source, identifying, cell_type, aggregated=aggregated, where=where, labelled=[condition])
         stat, values = options.choose_statistic(values, units, layer)
         study = plan_study(units, formula, condition, reference, contrasts, options, independent_samples)
         annotation = _check_genes(source, layer, controls, annotate, study.notes)
-        named = [*samples, cell_type, *formula.columns, variance_groups, offsets]
+        check_table_size(
+            len(units.cell_type_names),
+            len(study.design.comparisons),
+            len(source.var(source.choose_layer(layer) == RAW)),
+        )
+        named = [*identifying, cell_type, *formula.columns, variance_groups, offsets]
         columns = [name for name in named if name and name in source.columns]
         summed = "counts" if options.on_cells else values
         pseudobulk = summarise(units, columns, stat=stat, values=summed, layer=layer, assume_counts=assume_counts)
         cell_types = fit_cell_types(study, pseudobulk, options, values)
     pseudobulk = replace(pseudobulk, origin=None)
     settings = {
-        "data": source.name,
-        "sample": samples,
+        "data": str(dataset),
+        **dataset.tables(),
+        "sample": identifying,
         "cell_type": cell_type,
         "condition": condition,
         "reference": reference,
@@ -173,7 +189,7 @@ def compare(
         "assume_counts": assume_counts,
         "independent_samples": independent_samples,
     }
-    study.notes.extend(options.caveats())
+    study.notes.extend(caveats(options.method, as_published))
     if values == "vst":
         study.notes.append("With values='vst', log2fc is a difference of mean residuals, not a fold change.")
     fitted = [result.fitted for result in cell_types if result.fitted]
@@ -181,7 +197,11 @@ def compare(
         settings=plain(settings),
         readings=study.readings(),
         samples_used=[(r.name, len(r.fitted.units) if r.fitted else 0) for r in cell_types],
-        notes=[*study.notes, *(f"{result.name}: {note}." for result in cell_types for note in result.notes)],
+        notes=[
+            *source.notes,
+            *study.notes,
+            *(f"{result.name}: {note}." for result in cell_types for note in result.notes),
+        ],
         versions=installed_versions(),
         model=plain({"formula": str(study.design.formula), "comparisons": map(asdict, study.design.comparisons)}),
     )

@@ -67,11 +67,6 @@ class Options:
     def on_cells(self) -> bool:
         return isinstance(self.method, CellMethod)
 
-    def caveats(self) -> list[str]:
-        """What every reader of the result must be told about the method."""
-        liberal = self.as_published and self.method.name.startswith("mm-")
-        return [*filter(None, [self.method.caveat]), *[_AS_PUBLISHED] * liberal]
-
     def check_formula(self, formula: Formula) -> None:
         method, random = self.method, formula.random
         one_block = len(random) == 1 and not random[0].terms
@@ -112,6 +107,12 @@ class Options:
         if values == "vst" and self.lfc_threshold:
             raise InputError("Residuals ('vst') have no fold change to set a threshold on. Use other values.")
         return stat, values
+
+
+def caveats(method: Method | type[Method], as_published: bool) -> list[str]:
+    """What every reader of the result must be told about the method."""
+    liberal = as_published and method.name.startswith("mm-")
+    return [*filter(None, [method.caveat]), *[_AS_PUBLISHED] * liberal]
 
 
 def check_whole(name: str, value: Any, least: int) -> None:

@@ -9,7 +9,7 @@ import pandas as pd
 from diffstate.analysis.options import check_whole, sample_columns
 from diffstate.analysis.study import unit_column
 from diffstate.arrays import Floats, Ints, Mask
-from diffstate.data.source import open_source
+from diffstate.data.dataset import open_source
 from diffstate.data.summarise import summarise
 from diffstate.data.units import find_units
 from diffstate.design.formula import Formula, RandomTerm, parse_formula, term_columns, term_text
@@ -62,7 +62,7 @@ def partition_variance(
     given = parse_formula(design)
     if not given.columns or any(term.terms for term in given.random):
         raise InputError(f"Variance is split among columns and random intercepts, which '{given}' does not just hold.")
-    with threads(n_jobs), open_source(data) as source:
+    with threads(n_jobs), open_source(data, layer) as source:
         kind = None if cell_type is None else label(cell_type)
         units = find_units(source, sample_columns(source, sample), kind, aggregated=aggregated, where=where)
         bulk = summarise(units, [], stat="sum", values="counts", layer=layer, assume_counts=assume_counts)

@@ -9,9 +9,10 @@ import pandas as pd
 
 from diffstate.analysis import storage, summary
 from diffstate.analysis.diagnostics import Diagnostics
+from diffstate.analysis.excel import write_excel
 from diffstate.analysis.run_record import RunRecord
 from diffstate.errors import InputError, listing, unknown
-from diffstate.files import PathLike
+from diffstate.files import PathLike, new_file
 from diffstate.labels import find_level
 from diffstate.methods import METHODS
 from diffstate.methods.base import Method
@@ -79,9 +80,21 @@ class Result:
         wide = rows.pivot(index="contrast", columns="gene", values=column)
         return wide.loc[rows["contrast"].unique(), rows["gene"].unique()].rename_axis(index=None, columns=None)
 
-    def save(self, folder: PathLike, *, overwrite: bool = False) -> None:
-        """Write a results folder, whole or not at all. It must be new or empty, unless `overwrite`."""
-        storage.save(folder, overwrite, self.table, self.excluded, self.run, self.pseudobulk, lambda: self.diagnostics)
+    def save(self, folder: PathLike, *, overwrite: bool = False, extras: storage.Writers | None = None) -> None:
+        """Write a results folder, whole or not at all. It must be new or empty, unless `overwrite`.
+
+        `extras` maps further file names to functions that write them, given a path.
+        """
+        parts = self.table, self.excluded, self.run, self.pseudobulk, lambda: self.diagnostics
+        storage.save(folder, overwrite, *parts, extras or {})
+
+    def to_excel(self, path: PathLike, *, overwrite: bool = False) -> None:
+        """Write a workbook: the summary, the hits, all genes, and what was left out. SEPT2 stays SEPT2."""
+        hits = self.table[self.table["fdr"] <= SIGNIFICANT_FDR].sort_values(["cell_type", "contrast", "p_value"])
+        about = pd.DataFrame({"About": summary.as_lines(self.excluded, self.run)})
+        sheets = {"Overview": self.overview(), "About": about, "Hits": hits, "All genes": self.table}
+        with new_file(path, overwrite) as scratch:
+            write_excel(sheets | {"Left out": self.excluded}, scratch)
 
     def __repr__(self) -> str:
         return self.summary()

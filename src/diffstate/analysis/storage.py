@@ -2,7 +2,7 @@
 
 import json
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, fields
 from pathlib import Path
 from typing import TypeVar
@@ -22,6 +22,8 @@ Content = TypeVar("Content")
 
 FORMAT_VERSION = 1
 RUN_FILE, _PSEUDOBULK_FILE = "run.json", "pseudobulk.h5ad"
+REPORT_FILE, EXCEL_FILE, ENRICHMENT_FILE = _DERIVED_FILES = "report.html", "results.xlsx", "enrichment.csv"
+Writers = Mapping[str, Callable[[Path], object]]
 
 
 def save(
@@ -32,8 +34,9 @@ def save(
     run: RunRecord,
     pseudobulk: anndata.AnnData,
     make_diagnostics: Callable[[], Diagnostics],
+    extras: Writers,
 ) -> None:
-    with new_folder(folder, RUN_FILE, overwrite) as scratch:
+    with new_folder(folder, RUN_FILE, overwrite, stale=_DERIVED_FILES) as scratch:
 
         def write(name: str, frame: pd.DataFrame) -> None:
             write_parquet(frame, scratch / f"{name}.parquet")
@@ -45,6 +48,8 @@ def save(
                 write(name, frame)
 
         pmap(operator.call, [lambda: write("results", table), write_the_rest])
+        for name, writer in extras.items():
+            writer(scratch / name)
         record = {"format_version": FORMAT_VERSION, **asdict(run)}
         (scratch / RUN_FILE).write_text(json.dumps(record, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
 

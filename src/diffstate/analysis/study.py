@@ -18,7 +18,7 @@ from diffstate.errors import DesignWarning, InputError, Untestable, listing
 from diffstate.labels import count, encode
 from diffstate.schema import N_CELLS
 
-_MOST_CODES = 50
+MOST_GROUPS, _MOST_CODES = 2000, 50
 
 
 @dataclass(frozen=True)
@@ -208,6 +208,11 @@ def _variance_groups(units: Units, enough: Mask, design: Design, options: Option
                 f"{options.method.name!r} needs groups, and {column!r} is a number. Name them with `variance_groups`."
             )
         groups = Category(np.zeros(enough.sum(), np.int64), ["all"], ["all"])
+    if options.method.uses_groups and len(groups.levels) > MOST_GROUPS:
+        raise InputError(
+            f"{column!r} has {len(groups.levels):,} groups; the limit is {MOST_GROUPS:,}. "
+            "Name coarser ones with `variance_groups`."
+        )
     options.method.check_groups(column, groups.levels)
     return groups
 

@@ -51,6 +51,11 @@ def as_text(counts: pd.DataFrame, excluded: pd.DataFrame, run: RunRecord) -> str
     return "\n\n".join([above, "\n".join(line.rstrip() for line in lines), below])
 
 
+def as_lines(excluded: pd.DataFrame, run: RunRecord) -> list[str]:
+    """All but the table."""
+    return [*_heading(run), *_remarks(excluded, run)]
+
+
 def as_html(counts: pd.DataFrame, excluded: pd.DataFrame, run: RunRecord) -> str:
     header, *rows = _cells(counts)
     table = "".join(

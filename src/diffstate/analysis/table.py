@@ -8,12 +8,25 @@ import pandas as pd
 from diffstate.analysis.cell_type import CellTypeResult
 from diffstate.analysis.columns import STATUSES
 from diffstate.arrays import Ints
+from diffstate.errors import InputError
 from diffstate.labels import label
 from diffstate.schema import RESULT_COLUMNS, repeated
 from diffstate.stats.fdr import benjamini_hochberg
 
+MOST_ROWS = 500_000_000
 
-def result_table(cell_types: list[CellTypeResult], var: pd.DataFrame, annotation: list[str], ambient: Ints) -> pd.DataFrame:
+
+def check_table_size(n_cell_types: int, n_contrasts: int, n_genes: int) -> None:
+    if (rows := n_cell_types * n_contrasts * n_genes) > MOST_ROWS:
+        raise InputError(
+            f"{n_cell_types:,} cell types x {n_contrasts:,} contrasts x {n_genes:,} genes could be {rows:,} rows; the "
+            f"limit is {MOST_ROWS:,}. Ask for fewer contrasts, or run some cell types at a time with `where`."
+        )
+
+
+def result_table(
+    cell_types: list[CellTypeResult], var: pd.DataFrame, annotation: list[str], ambient: Ints
+) -> pd.DataFrame:
     parts = [
         (result.name, contrast, np.flatnonzero(result.fitted.genes), columns)
         for result in cell_types

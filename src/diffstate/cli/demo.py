@@ -22,6 +22,7 @@ def demo(
 ) -> None:
     """Simulate a small study, analyse it, and say how many of the planted genes were found."""
     from diffstate.analysis.storage import RUN_FILE
+    from diffstate.cli.derived import Derived
     from diffstate.schema import SIGNIFICANT_FDR
 
     free_names = (Path(_NAME if n == 1 else f"{_NAME}-{n}") for n in count(1))
@@ -32,10 +33,10 @@ def demo(
     )
     print(f"Simulated {data.n_obs:,} cells x {data.n_vars:,} genes: 3 cell types in 4 control and 4 treated samples.\n")
     result = diffstate.compare(data, sample="sample", cell_type="cell_type", condition="condition", reference="control")
-    result.save(folder)
+    Derived.asked_for(not no_report).save_with(result, folder)
     planted = data.uns["truth"].query("category == 'DE'")
     hits = result.table[result.table["fdr"] <= SIGNIFICANT_FDR]
     found = len(hits.merge(planted, on=["cell_type", "gene"]))
     print(f"{result.summary()}\n")
     print(f"Found {found:,} of the {len(planted):,} planted genes, with {len(hits) - found:,} false discoveries.")
-    print(f"Results are in {folder}")
+    print(f"Results are in {folder}" + "; open its report.html in a browser." * (not no_report))

@@ -4,17 +4,28 @@ import gc
 import signal
 import sys
 import warnings
+from contextlib import suppress
 from typing import Annotated
 
 import typer
 
 from diffstate import __version__
-from diffstate.cli import analyse, demo, simulate
+from diffstate.cli import compare, demo, simulate, summaries
 from diffstate.cli.progress_bar import showing_progress
 from diffstate.errors import DesignWarning, InputError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (analyse.compare, analyse.aggregate, demo.demo, simulate.simulate, simulate.benchmark, simulate.power):
+for command in (
+    demo.demo,
+    compare.compare,
+    compare.report,
+    summaries.aggregate,
+    summaries.abundance,
+    summaries.partition,
+    simulate.simulate,
+    simulate.benchmark,
+    simulate.power,
+):
     app.command()(command)
 
 
@@ -40,6 +51,9 @@ def main(arguments: list[str] | None = None) -> int:
     except InputError as error:
         print(f"Error: {error}", file=sys.stderr)
         return 2
+    except MemoryError:
+        print("Error: out of memory. Select fewer cells with --where, or use fewer --n-jobs.", file=sys.stderr)
+        return 1
     except SystemExit as stop:
         return int(stop.code or 0)
     return 0
@@ -50,8 +64,18 @@ def run() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")
+    _allow_many_open_files()
     # Imports make a million objects that live to the end; collecting among them is a tenth of a short run.
     gc.set_threshold(200_000)
     code = main()
     gc.freeze()
     sys.exit(code)
+
+
+def _allow_many_open_files() -> None:
+    """A study may be a file for each of a thousand samples, where the usual soft limit is 256 or 1,024."""
+    with suppress(ImportError, ValueError, OSError):
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 10_240)), hard))

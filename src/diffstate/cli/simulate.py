@@ -9,7 +9,6 @@ from typer import Argument, Option
 import diffstate
 from diffstate.cli import flags
 from diffstate.errors import InputError
-from diffstate.files import check_file, new_file
 
 _SCENARIOS = (
     "null, de, dp, dm, db, mixed, unequal-bcv, equal-bcv, unequal-cells or unequal-both; "
@@ -65,9 +64,8 @@ def simulate(
     from diffstate.sim.pilot import Pilot
 
     recipe, reading = find_scenario(scenario, **_changes(changes)), _reading(sample, cell_type, condition, layer, where)
-    for path in filter(None, (output, save_reference)):
-        flags.check_not_input(path, reference)
-        check_file(path, overwrite)
+    for path in (output, save_reference):
+        flags.check_output(path, overwrite, reference)
     if (save_reference or check) and reference is None:
         raise InputError("--save-reference and --check need a --reference.")
     if save_reference and save_reference.suffix != ".npz":
@@ -97,19 +95,27 @@ def benchmark(
     layer: flags.Layer = None,
     where: flags.Where = None,
     n_jobs: flags.Jobs = None,
+    scheduler: flags.Scheduler = None,
 ) -> None:
     """Score methods on simulated data. The same command resumes an interrupted run."""
     from diffstate.sim.generate import find_scenario
-    from diffstate.tables import write_csv
+    from diffstate.tables import save_csv
 
     recipes = {name: find_scenario(name, **_changes(changes)) for name in scenario}
     reading = _reading(sample, cell_type, condition, layer, where)
     scores = diffstate.benchmark(
-        method, recipes, replicates, reference=reference, rng=seed, folder=output, n_jobs=n_jobs, **reading
+        method,
+        recipes,
+        replicates,
+        reference=reference,
+        rng=seed,
+        folder=output,
+        n_jobs=n_jobs,
+        client=scheduler,
+        **reading,
     )
     for name in scores.TABLES:
-        with new_file(output / f"{name}.csv", overwrite=True) as scratch:
-            write_csv(getattr(scores, name), scratch)
+        save_csv(getattr(scores, name), output / f"{name}.csv", overwrite=True)
     print(f"{scores}\n\nAll scores are in {output}")
 
 
@@ -130,16 +136,14 @@ def power(
     condition: Condition = None,
     layer: flags.Layer = None,
     where: flags.Where = None,
-    output: Annotated[Path | None, Option("--output", "-o", metavar="FILE.csv", help="Also write the table.")] = None,
+    output: flags.OutputTable = None,
     n_jobs: flags.Jobs = None,
     overwrite: flags.Overwrite = False,
 ) -> None:
     """Estimate each cell type's power over a grid of samples, cells and effect sizes."""
-    from diffstate.tables import as_text, write_csv
+    from diffstate.tables import as_text, save_csv
 
-    if output:
-        flags.check_not_input(output, pilot)
-        check_file(output, overwrite)
+    flags.check_output(output, overwrite, pilot)
     grid: dict[str, Any] = {"samples": samples.split(","), "cells": cells.split(","), "log2fc": log2fc.split(",")}
     table = diffstate.power(
         pilot,
@@ -153,8 +157,7 @@ def power(
         **_reading(sample, cell_type, condition, layer, where),
     )
     if output:
-        with new_file(output, overwrite) as scratch:
-            write_csv(table, scratch)
+        save_csv(table, output, overwrite)
     print(
         as_text(
             table[["cell_type", *grid, "cells_of_type", "genes_tested", "power", "power_se", "power_tested", "fdr"]]

@@ -3,6 +3,7 @@
 import csv
 import gzip
 import io
+import zlib
 from collections import Counter
 from dataclasses import dataclass
 from itertools import islice
@@ -10,8 +11,10 @@ from pathlib import Path
 
 import pandas as pd
 
+from diffstate.data.formats.parsing import parsing
 from diffstate.errors import InputError
 from diffstate.files import PathLike
+from diffstate.labels import label
 
 _SEPARATORS = "\t;,| "
 _LINES_EXAMINED = 60
@@ -49,15 +52,9 @@ class DelimitedText:
 
 
 def open_delimited(path: PathLike) -> DelimitedText:
-    """Find the separator and the header of a UTF-8 table, which may be gzipped."""
+    """Find the separator and the header of a UTF-8 table, which may be gzipped, or of an Excel workbook."""
     path = Path(path).expanduser()
-    try:
-        with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rt", encoding="utf-8-sig") as file:
-            text = file.read()
-    except (OSError, EOFError, UnicodeError) as error:
-        raise InputError(f"Cannot read {path} ({error}). Save it as CSV or TSV, in UTF-8.") from error
-    if "\0" in text:
-        raise InputError(f"{path} is not UTF-8 text. Save it as CSV or TSV, in UTF-8.")
+    text = _first_sheet(path) if path.suffix.lower() == ".xlsx" else _text(path)
     separator, width = _separator(text, path)
     lines = io.StringIO(text)
     for fields in csv.reader(lines, delimiter=separator, skipinitialspace=separator != "\t"):
@@ -67,6 +64,23 @@ def open_delimited(path: PathLike) -> DelimitedText:
             # R leaves the column of row names out of the header.
             return DelimitedText(path, separator, [""] * (width - len(names)) + names, lines.read())
     raise InputError(f"{path} has no header. Its first row must name the columns.")
+
+
+def _text(path: Path) -> str:
+    try:
+        with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rt", encoding="utf-8-sig") as file:
+            text = file.read()
+    except (OSError, EOFError, UnicodeError, zlib.error) as error:
+        raise InputError(f"Cannot read {path} ({error}). Save it as xlsx, or as CSV or TSV in UTF-8.") from error
+    if "\0" in text:
+        raise InputError(f"{path} is not UTF-8 text. Save it as xlsx, or as CSV or TSV in UTF-8.")
+    return text
+
+
+def _first_sheet(path: Path) -> str:
+    with parsing(path, "an Excel workbook"):
+        cells = pd.read_excel(path, header=None, dtype=object, na_filter=False, engine="openpyxl").map(label)
+    return cells.loc[:, (cells != "").any()].to_csv(sep="\t", header=False, index=False, lineterminator="\n")
 
 
 def _is_comment(fields: list[str], width: int) -> bool:

@@ -1,9 +1,10 @@
 """The summary of each sample and cell type, and its form as an AnnData."""
 
 import json
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 from urllib.parse import quote
 
 import anndata
@@ -11,7 +12,7 @@ import h5py
 import numpy as np
 import pandas as pd
 
-from diffstate.arrays import Floats, Ints, Mask
+from diffstate.arrays import Array, Floats, Ints, Mask
 from diffstate.data.matrix import Matrix
 from diffstate.data.sums import Sums
 from diffstate.labels import label
@@ -73,6 +74,23 @@ class Pseudobulk:
         """The matrix of single cells, which can be read while its source is open, and its sums."""
         assert self.origin is not None
         return self.origin
+
+    def arrays(self) -> list[Array]:
+        """Each of the rows x genes arrays, once."""
+        own = [self.counts, None if self.provenance.holds_counts else self.statistic, self.expressing]
+        return [array for array in (*own, *self.layers.values()) if array is not None]
+
+    def with_arrays(self, change: Callable[[Array], Array]) -> "Pseudobulk":
+        counts, expressing = change(self.counts), None if self.expressing is None else change(self.expressing)
+        return replace(
+            self,
+            counts=counts,
+            statistic=counts if self.provenance.holds_counts else change(self.statistic),
+            expressing=expressing,
+            layers={name: change(layer) for name, layer in self.layers.items()},
+            origin=self.origin
+            and (self.origin[0], replace(self.origin[1], sums=counts, expressing=cast(Ints, expressing))),
+        )
 
     def to_anndata(self) -> anndata.AnnData:
         layers: dict[str, Any] = {} if self.provenance.holds_counts else {COUNTS_LAYER: self.counts}

@@ -16,7 +16,7 @@ _MISSING = ["NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL"]
 _ROW_NAMES = "sample_name"
 
 
-def read_sheet(samples: PathLike | pd.DataFrame) -> pd.DataFrame:
+def read_sheet(samples: PathLike | pd.DataFrame, what: str = "sample sheet") -> pd.DataFrame:
     """The sheet with its index as a column. A file's values are all text, until `typed` is applied."""
     if isinstance(samples, pd.DataFrame):
         sheet = samples.rename(columns=label)
@@ -32,7 +32,7 @@ def read_sheet(samples: PathLike | pd.DataFrame) -> pd.DataFrame:
         sheet = sheet.rename(columns=lambda name: N_CELLS if re.fullmatch(r"(?i)n[ ._]?cells", name) else name)
     if sheet.columns.has_duplicates:
         twice = sheet.columns[sheet.columns.duplicated()]
-        raise InputError(f"The sample sheet has more than one column called {listing(twice)}. Rename them.")
+        raise InputError(f"The {what} has more than one column called {listing(twice)}. Rename them.")
     return sheet
 
 
@@ -60,6 +60,6 @@ def _check_spellings(labels: pd.Series) -> None:
     alike = distinct[distinct.str.normalize("NFKC").str.casefold().str.rstrip(".").duplicated(keep=False)]
     if len(alike):
         raise InputError(
-            f"The sample sheet's column {labels.name!r} has {listing(alike)}, which differ only in how they are "
+            f"The column {labels.name!r} has {listing(alike)}, which differ only in how they are "
             "typed. Spell each label one way."
         )

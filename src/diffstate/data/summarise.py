@@ -1,5 +1,6 @@
 """From a source and its units to pseudobulks."""
 
+import os
 from collections.abc import Iterable
 
 import numpy as np
@@ -20,6 +21,7 @@ from diffstate.kernels.aggregate import NEGATIVE
 from diffstate.schema import N_CELLS, exclusion_table
 
 STATISTICS = ("sum", "mean", "median", "n_expressing", "share_expressing")
+MOST_VALUES, _BYTES_PER_VALUE = 20_000_000_000, 12
 
 
 def stored_statistic(units: Units, layer: str | None) -> tuple[str, str]:
@@ -35,6 +37,7 @@ def summarise(
     source, stored = units.source, stored_statistic(units, layer)
     key = source.choose_layer(layer if stored == ("sum", "counts") else COUNTS_LAYER)
     matrix = source.matrix(key)
+    _check_size(len(units), matrix.shape[1])
     summed = sum_cells(matrix, units.of_row, "Summing cells")
     # Sums of counts that passed the check, or were vouched for, need not look like a cell's counts.
     check_counts(source, key, units.of_row, summed, assume_counts or _checked_before(units))
@@ -64,6 +67,17 @@ def cell_values(matrix: Matrix, group: Ints, summed: Sums, values: str) -> CellV
     if values != "counts" and (summed.traits & NEGATIVE).any():
         raise InputError(f"{matrix.name} has negative values, so {values!r} cannot be computed. Use raw counts.")
     return None if values == "counts" else TRANSFORMS[values](matrix, group, summed)
+
+
+def _check_size(n_units: int, n_genes: int) -> None:
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else np.inf
+    if (size := n_units * n_genes) > min(MOST_VALUES, memory / _BYTES_PER_VALUE):
+        limit = f"the limit is {MOST_VALUES:,}" if size > MOST_VALUES else f"this machine has {memory / 1e9:,.0f} GB"
+        raise InputError(
+            f"{n_units:,} pseudobulks x {n_genes:,} genes are {size:,} values, "
+            f"or {size * _BYTES_PER_VALUE / 1e9:,.0f} GB; {limit}. "
+            "Check `sample` and `cell_type`, or run some cell types at a time with `where`."
+        )
 
 
 def _checked_before(units: Units) -> bool:

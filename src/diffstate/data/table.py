@@ -26,6 +26,7 @@ _NUMERIC_ANNOTATION = {
     "gene_id",
     "geneid",
 }
+_DATE = r"\d{1,2}-(mar|sep|oct|nov|dec|feb|apr)(-\d+)?|\d{4}-\d\d-\d\d( 00:00:00)?|\d+/\d+/\d{4}"
 _SUMMARY_ROWS = rf"__\w+|N_(unmapped|multimapping|noFeature|ambiguous)|{TOTAL_ROW}"
 
 
@@ -35,10 +36,10 @@ def read_table(counts: PathLike | pd.DataFrame, samples: PathLike | pd.DataFrame
     Parameters
     ----------
     counts
-        A delimited file (which may be gzipped) or a DataFrame: genes in rows, named in the first column or the
-        index, and one column for each sample. Columns of text become gene annotation.
+        A delimited file (which may be gzipped), an xlsx file or a DataFrame: genes in rows, named in the first
+        column or the index, and one column for each sample. Columns of text become gene annotation.
     samples
-        A delimited file or a DataFrame with a row for each column of `counts`. The column that holds their
+        A delimited or xlsx file, or a DataFrame, with a row for each column of `counts`. The column that holds their
         names is found by matching them. A column `n_cells` is used as the number of cells.
 
     Returns
@@ -93,7 +94,13 @@ def _read_counts(counts: PathLike | pd.DataFrame, in_sheet: set[str]) -> pd.Data
         raise InputError(f"Row {table.index.isna().argmax() + 1} of the counts has no gene name. Name it or remove it.")
     if twice := [name for name, times in Counter(table.columns).items() if times > 1]:
         raise InputError(f"The count table has more than one column called {listing(twice)}. Rename them.")
-    return table.set_axis(pd.Index([label(name) for name in table.index], dtype=str))
+    genes = pd.Index([label(name) for name in table.index], dtype=str)
+    if len(dates := genes[genes.str.fullmatch(_DATE, case=False)]):
+        raise InputError(
+            f"The gene names {listing(dates, 4)} are dates: a spreadsheet has changed names such as SEPT2 and MARCH1. "
+            "Restore them from the original table, or remove those rows."
+        )
+    return table.set_axis(genes)
 
 
 def _sample_ids(sheet: pd.DataFrame, table: pd.DataFrame, place: str) -> tuple[str, list[str]]:

@@ -13,6 +13,7 @@ from diffstate.errors import InputError, listing
 from diffstate.labels import as_list, count, encode, find_level, label
 from diffstate.schema import ALL_CELLS, N_CELLS, Exclusion
 
+MOST_CELL_TYPES = 5000
 # Only a tool that aggregates writes these: decoupler 2, decoupler 1 and scanpy.
 _CELL_COUNT_COLUMNS = ("psbulk_cells", "psbulk_n_cells", "n_obs_aggregated")
 
@@ -77,10 +78,14 @@ def find_units(
     type_codes, type_names = (
         encode(source.column(cell_type)) if cell_type else (np.zeros(source.n_rows, int), [ALL_CELLS])
     )
-    selected, excluded = np.ones(source.n_rows, bool), []
-    for column, keep, reason in _conditions(
-        source, [*sample, *as_list(cell_type or []), *labelled], where or {}, cells_per_row
-    ):
+    selected, excluded = np.ones(source.n_rows, bool), list(source.left_out)
+    chosen = _selections(source, where or {})
+    if source.check_rows:
+        source.check_rows(np.logical_and.reduce([selected, *(keep for _, keep, _ in chosen)]))
+    for column, keep, reason in [
+        *chosen,
+        *_requirements(source, [*sample, *as_list(cell_type or []), *labelled], cells_per_row),
+    ]:
         dropped, selected = selected & ~keep, selected & keep
         for code in np.unique(type_codes[dropped]):
             rows, name = np.flatnonzero(dropped & (type_codes == code)), [*type_names, ""][code]
@@ -90,11 +95,19 @@ def find_units(
                 excluded.append(Exclusion("cells", name, [column], f"{count(len(rows), 'cell')}: {reason}"))
     rows = np.flatnonzero(selected)
     if not len(rows):
-        reasons = "; ".join(dict.fromkeys(exclusion.reason for exclusion in excluded)) or "it has no rows"
+        reasons = (
+            "; ".join(dict.fromkeys(exclusion.reason for exclusion in excluded if len(exclusion.names)))
+            or "it has no rows"
+        )
         raise InputError(f"No cells of {source.name} are left to analyse ({reasons}).")
 
     sample_codes, sample_rows = _samples(source, sample, rows, aggregated)
     present, type_codes = np.unique(type_codes[rows]), type_codes[rows]
+    if len(present) > MOST_CELL_TYPES:
+        raise InputError(
+            f"{cell_type!r} has {len(present):,} cell types; the limit is {MOST_CELL_TYPES:,}. "
+            "Name the column of clusters."
+        )
     unit_codes, keys = pd.factorize(present.searchsorted(type_codes) * len(sample_rows) + sample_codes, sort=True)
     of_row = np.full(source.n_rows, -1, np.int32)
     of_row[rows] = unit_codes
@@ -115,23 +128,25 @@ def find_units(
     )
 
 
-def _conditions(
-    source: Source, labelled: Sequence[str], where: Mapping[str, Any], cells_per_row: Floats | None
-) -> list[tuple[str, Mask, str]]:
-    """Each reason to leave rows out, with its column and the rows that it keeps."""
+def _selections(source: Source, where: Mapping[str, Any]) -> list[tuple[str, Mask, str]]:
+    """Each of the user's reasons to leave rows out, with its column and the rows that it keeps."""
     if not isinstance(where, Mapping):
         raise InputError("`where` maps columns to the values to keep, as in where={'multiplets': 'singlet'}.")
-    conditions = []
+    conditions = [] if source.labelled is None else [("barcode", source.labelled, "not in the table of cell labels")]
     for column, wanted in ((label(column), wanted) for column, wanted in where.items()):
         codes, levels = encode(source.column(column))
         chosen = [find_level(value, levels, column) for value in as_list(wanted)]
         keep = np.isin(codes, [levels.index(level) for level in chosen])
         conditions.append((column, keep, f"{column!r} is not among those selected ({listing(chosen)})"))
-    if cells_per_row is not None:
-        conditions.append((N_CELLS, cells_per_row > 0, "no cells"))
+    return conditions
+
+
+def _requirements(source: Source, labelled: Sequence[str], cells_per_row: Floats | None) -> list[tuple[str, Mask, str]]:
+    """The same for what every row needs."""
+    conditions = [] if cells_per_row is None else [(N_CELLS, cells_per_row > 0, "no cells")]
     for column in dict.fromkeys(labelled):
         conditions.append((column, source.column(column).notna().to_numpy(), f"{column!r} is missing"))
-    return [condition for condition in conditions if not condition[1].all()]
+    return conditions
 
 
 def _cell_counts(source: Source, column: str) -> Floats:

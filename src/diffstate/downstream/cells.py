@@ -11,9 +11,9 @@ import pandas as pd
 from diffstate.analysis.result import Result
 from diffstate.arrays import Floats, Ints
 from diffstate.data.block import Block
+from diffstate.data.dataset import open_source
 from diffstate.data.matrix import Matrix
 from diffstate.data.pseudobulk import COUNTS_LAYER, Provenance
-from diffstate.data.source import open_source
 from diffstate.data.sums import Sums, sum_cells
 from diffstate.data.units import Units, find_units
 from diffstate.data.values import logcounts
@@ -93,7 +93,7 @@ class _Cells:
 
     def weighted_sums(self, weights: Floats) -> Floats:
         """Each cell's logcounts times its type's row of `weights`."""
-        kind, used = self._of_rows(self.units.cell_type), weights.any(axis=0)
+        kind, used = self._of_rows(self.units.cell_type), np.abs(weights).sum(axis=0) > 0
         transform = logcounts(self.matrix, self.units.of_row, self.summed).transform
 
         def add_up(block: Block) -> tuple[slice, Floats]:
@@ -111,7 +111,7 @@ class _Cells:
 @contextmanager
 def _reopened(result: Result, data: Any) -> Iterator[_Cells]:
     settings, bulk = result.run.settings, result.pseudobulk
-    with open_source(data) as source:
+    with open_source(data, settings["layer"]) as source:
         units = find_units(
             source, settings["sample"], settings["cell_type"], where=settings["where"], labelled=[settings["condition"]]
         )

@@ -80,12 +80,17 @@ def cluster_genes(
     if not tried:
         raise Untestable(f"{count(len(folds), 'hit')} are too few to cluster. Raise `fdr`, or lower `min_log2fc`.")
     # Compressed, or the difference between 30- and 300-fold would outweigh that between up and down.
-    points, seed = np.arcsinh(folds.fillna(0).to_numpy()), np.random.default_rng(rng).integers(2**62)
+    points, seed = np.arcsinh(folds.fillna(0).to_numpy()), int(np.random.default_rng(rng).integers(2**62))
     with threads(n_jobs):
         found = pmap(lambda k: consensus_clusters(points, k, np.random.default_rng([seed, k])), tried)
     stability = pd.Series([own.stability for own in found], pd.Index(tried, name="n_clusters"), name="stability")
     best = found[np.flatnonzero(stability >= min(STABLE, stability.max()))[-1]]
-    number = pd.Series(folds.fillna(0).to_numpy().mean(axis=1)).groupby(best.labels).mean().rank(ascending=False, method="first")
+    number = (
+        pd.Series(folds.fillna(0).to_numpy().mean(axis=1))
+        .groupby(best.labels)
+        .mean()
+        .rank(ascending=False, method="first")
+    )
     genes = pd.DataFrame({"cluster": number[best.labels].to_numpy(int), "membership": best.membership}, folds.index)
     genes = genes.sort_values(["cluster", "membership"], ascending=[True, False])
     return GeneClusters(rows["contrast"].iloc[0], genes, folds.loc[genes.index], stability)

@@ -117,7 +117,9 @@ def _one_per_name(rows: pd.DataFrame) -> pd.DataFrame:
     """Of genes that share a name, the most abundant stands for it."""
     if rows["name"].is_unique:
         return rows
-    return rows.iloc[np.argsort(-(rows["mean_test"] + rows["mean_reference"]).to_numpy(), kind="stable")].drop_duplicates("name")
+    return rows.iloc[
+        np.argsort(-(rows["mean_test"] + rows["mean_reference"]).to_numpy(), kind="stable")
+    ].drop_duplicates("name")
 
 
 def _directions(rows: pd.DataFrame) -> Iterator[tuple[str, Mask]]:
@@ -150,7 +152,9 @@ class _Universe:
         p_value = hypergeometric_tail(hits, size, int(chosen.sum()), len(chosen))
         return self._table(labels, p_value, hits=hits, expected=size * chosen.mean(), genes=genes)
 
-    def rank(self, labels: dict[str, str], rows: pd.DataFrame, fit: CellTypeFit | None, correlation: Any) -> pd.DataFrame:
+    def rank(
+        self, labels: dict[str, str], rows: pd.DataFrame, fit: CellTypeFit | None, correlation: Any
+    ) -> pd.DataFrame:
         scores = -np.sign(rows["log2fc"].to_numpy()) * special.ndtri(np.maximum(rows["p_value"].to_numpy() / 2, 1e-300))
         df: Floats | float = max(len(scores) - 2, 1)
         if fit is not None:

@@ -76,7 +76,9 @@ def cell_type_fits(result: Result) -> dict[str, CellTypeFit]:
     fits = {}
     for name, genes in table.groupby("cell_type", sort=False)["gene"].unique().items():
         own = diagnostics.samples["cell_type"] == name
-        fits[name] = CellTypeFit(result, name, diagnostics.samples[own], diagnostics.design[own], names.get_indexer(genes))
+        fits[name] = CellTypeFit(
+            result, name, diagnostics.samples[own], diagnostics.design[own], names.get_indexer(genes)
+        )
     return fits
 
 

@@ -52,7 +52,9 @@ def read_gene_sets(given: Any) -> GeneSets:
     elif isinstance(given, str | os.PathLike):
         rows = _read_gmt(Path(given).expanduser())
     else:
-        raise InputError("Gene sets are a GMT file, a mapping of names to genes, or a table with `source` and `target`.")
+        raise InputError(
+            "Gene sets are a GMT file, a mapping of names to genes, or a table with `source` and `target`."
+        )
     names, descriptions = (pd.Index([row[index] for row in rows], dtype=str) for index in (0, 1))
     if names.has_duplicates:
         raise InputError(f"More than one gene set is called {listing(names[names.duplicated()])}. Rename them.")
@@ -72,5 +74,12 @@ def _read_gmt(path: Path) -> list[list[str]]:
         raise InputError(f"Cannot read the gene sets in {path} ({error}). They need a GMT file in UTF-8.") from error
     rows = [[*map(str.strip, [*line, ""][:2]), *filter(None, map(str.strip, line[2:]))] for line in lines]
     if not any(row[2:] for row in rows):
-        raise InputError(f"{path} is not a GMT file: each line needs a name, a description and genes, with tabs between.")
+        raise InputError(
+            f"{path} is not a GMT file: each line needs a name, a description and genes, with tabs between."
+        )
     return rows
+
+
+def set_names(table: pd.DataFrame) -> pd.Series:
+    """For reading: a set's description, unless that is empty or a link, as in MSigDB."""
+    return table["description"].where(~table["description"].str.fullmatch(r"(?i)|na|https?:.*"), table["gene_set"])

@@ -36,7 +36,9 @@ class Overlaps:
     sets: pd.DataFrame
 
 
-def overlaps(result: Result, contrast: Any = None, *, fdr: float = SIGNIFICANT_FDR, min_log2fc: float = 0.0) -> Overlaps:
+def overlaps(
+    result: Result, contrast: Any = None, *, fdr: float = SIGNIFICANT_FDR, min_log2fc: float = 0.0
+) -> Overlaps:
     """List the cell types in which each gene is a hit.
 
     This describes the lists. A gene that is a hit in one cell type alone may respond just as much in another that has
@@ -49,7 +51,11 @@ def overlaps(result: Result, contrast: Any = None, *, fdr: float = SIGNIFICANT_F
     patterns, pattern = np.unique(calls.abs().to_numpy() == 1, axis=0, return_inverse=True)
     genes = [list(calls.index[pattern.ravel() == index]) for index in range(len(patterns))]
     sets = pd.DataFrame(
-        {"cell_types": [tuple(calls.columns[own]) for own in patterns], "n_genes": list(map(len, genes)), "genes": genes}
+        {
+            "cell_types": [tuple(calls.columns[own]) for own in patterns],
+            "n_genes": list(map(len, genes)),
+            "genes": genes,
+        }
     )
     return Overlaps(calls, sets.sort_values("n_genes", ascending=False, kind="stable", ignore_index=True))
 
@@ -124,5 +130,7 @@ def _simes(table: pd.DataFrame) -> pd.DataFrame:
     scaled = ordered["p_value"] * by_gene["gene"].transform("size") / (by_gene.cumcount() + 1)
     p_value = scaled.groupby(ordered["gene"], sort=False).min()
     genes = pd.DataFrame({"n_cell_types": by_gene.size(), "p_value": p_value})
-    genes = genes.assign(fdr=benjamini_hochberg(genes["p_value"].to_numpy()), most_different=by_gene["cell_type"].first())
+    genes = genes.assign(
+        fdr=benjamini_hochberg(genes["p_value"].to_numpy()), most_different=by_gene["cell_type"].first()
+    )
     return genes.reset_index().sort_values("p_value", kind="stable", ignore_index=True)

@@ -68,6 +68,7 @@ class Method:
     fits_designs: ClassVar[bool] = True
     uses_groups: ClassVar[bool] = False
     needs_groups: ClassVar[bool] = False
+    weighs_samples: ClassVar[bool] = False  # whether an outlying sample loses weight
     has_threshold: ClassVar[bool] = True
     random_terms: ClassVar[str] = "none"  # or "block" for one random intercept, or "any"
     signed: ClassVar[bool] = True  # whether `stat` has the fold change's sign and gives the p-value

@@ -21,6 +21,7 @@ class Dream(Method):
 
     name: ClassVar[str] = "dream"
     uses_groups: ClassVar[bool] = True
+    weighs_samples: ClassVar[bool] = True
     random_terms: ClassVar[str] = "any"
 
     moderate: bool = True

@@ -8,14 +8,14 @@ from diffstate.methods.base import Fit, Method, Problem
 from diffstate.stats.hetql import fit_hetql
 from diffstate.stats.sample_dispersion import SampleDispersions
 
-_WORTH_SAYING = 1.5
+WORTH_SAYING = 1.5
 
 
 class HetQL(Method):
     """Negative binomial quasi-likelihood with a dispersion for each group. Its prior is always the robust one."""
 
     name = "hetql"
-    uses_groups = True
+    uses_groups = weighs_samples = True
 
     def fit(self, problem: Problem) -> Fit:
         data = problem.counts, problem.layout, problem.library_sizes, problem.groups, problem.effective_cells
@@ -31,7 +31,7 @@ def variance_notes(samples: SampleDispersions, problem: Problem) -> list[str]:
     """Unequal group variances and outliers, in plain words."""
     high, low = samples.biological.argmax(), samples.biological.argmin()
     notes = []
-    if (ratio := samples.biological[high] / samples.biological[low]) >= _WORTH_SAYING:
+    if (ratio := samples.biological[high] / samples.biological[low]) >= WORTH_SAYING:
         noisy, quiet = (problem.group_names[problem.groups[sample]] for sample in (high, low))
         notes.append(
             f"group variances differ: samples of {noisy!r} have {ratio:.1f} times the biological variance of those of "

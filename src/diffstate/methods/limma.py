@@ -44,6 +44,7 @@ class VoomQW(_Linear):
     """voom with a quality weight for each sample."""
 
     name = "voom-qw"
+    weighs_samples = True
 
     def _groups(self, problem: Problem) -> Ints:
         return np.arange(len(problem.counts))
@@ -59,6 +60,7 @@ class VoomQWB(VoomQW):
 
     name = "voom-qwb"
     uses_groups = needs_groups = True
+    weighs_samples = False
 
     def _groups(self, problem: Problem) -> Ints:
         return problem.groups

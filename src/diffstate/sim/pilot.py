@@ -10,12 +10,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from diffstate.analysis.options import sample_columns
-from diffstate.data.block import Block
 from diffstate.data.counts_check import check_counts
-from diffstate.data.source import Source, open_source
+from diffstate.data.dataset import open_source
+from diffstate.data.source import Source
 from diffstate.data.sums import Sums, sum_cells
 from diffstate.data.units import Units, find_units
 from diffstate.errors import InputError
@@ -53,7 +52,7 @@ class Pilot:
         """Fitted on first use."""
         if not self.has_counts:
             return self.data if self.data is None or isinstance(self.data, Reference) else load_reference(self.data)
-        with open_source(self.data) as source:
+        with open_source(self.data, self.layer) as source:
             columns = self._columns(source)
         return fit_reference(
             self.data, **columns, layer=self.layer, where=self.where, **self.filters, n_jobs=n_threads()
@@ -74,7 +73,7 @@ class Pilot:
         """The units, the key of the counts, and their checked sums."""
         if not self.has_counts:
             raise InputError("This scenario needs real counts as its `reference`: an AnnData or an .h5ad file.")
-        with open_source(self.data) as source:
+        with open_source(self.data, self.layer) as source:
             columns = self._columns(source)
             units = find_units(source, columns["sample"], columns["cell_type"], where=self.where)
             key = source.choose_layer(self.layer)
@@ -89,19 +88,3 @@ class Pilot:
             for role, names in _USUAL_COLUMNS.items():
                 given[role] = given[role] or next((name for name in names if name in source.columns), None)
         return given | {"sample": sample_columns(source, given["sample"])}
-
-
-def read_rows(source: Source, key: str, rows: Any) -> sparse.csr_matrix:
-    """The rows where the mask `rows` is true, in memory."""
-    matrix, position = source.matrix(key), np.cumsum(rows) - 1
-
-    def entries(block: Block) -> tuple[Any, Any, Any]:
-        found = sparse.coo_array(block.matrix())
-        cells = found.row + block.cells.start
-        kept = rows[cells]
-        return found.data[kept], position[cells[kept]].astype(np.int32), found.col[kept] + block.genes.start
-
-    values, cells, genes = map(np.concatenate, zip(*matrix.map(entries, "Reading cells"), strict=True))
-    chosen = sparse.csr_matrix((values, (cells, genes)), (rows.sum(), matrix.shape[1]))
-    chosen.eliminate_zeros()
-    return chosen

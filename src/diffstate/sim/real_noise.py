@@ -15,7 +15,7 @@ from diffstate.errors import InputError, listing
 from diffstate.labels import encode, find_level
 from diffstate.schema import N_CELLS
 from diffstate.sim.draws import Simulation
-from diffstate.sim.pilot import Pilot, read_rows
+from diffstate.sim.pilot import Pilot
 from diffstate.sim.scenario import Scenario, shift_truth
 
 
@@ -110,4 +110,4 @@ def _select(
         # Rows of one unit share its cells, and are summed again later.
         columns[N_CELLS] = np.maximum(units.n_cells[unit] // np.bincount(unit)[unit], 1)
     obs = pd.DataFrame(columns, pd.Index([f"row{index + 1}" for index in np.flatnonzero(rows)], dtype=object))
-    return obs, pd.DataFrame(index=units.source.gene_names(key)), read_rows(units.source, key, rows), uns
+    return obs, pd.DataFrame(index=units.source.gene_names(key)), units.source.matrix(key).rows(rows), uns

@@ -10,8 +10,8 @@ from diffstate.analysis.options import sample_columns
 from diffstate.arrays import Floats, Ints, Mask
 from diffstate.data.block import Block
 from diffstate.data.counts_check import check_counts
+from diffstate.data.dataset import open_source
 from diffstate.data.matrix import Matrix
-from diffstate.data.source import open_source
 from diffstate.data.sums import sum_cells
 from diffstate.data.units import Units, find_units
 from diffstate.errors import InputError
@@ -53,7 +53,7 @@ def fit_reference(
         Leave out cells with fewer genes, genes found in fewer cells, and samples with fewer cells of a type. The
         defaults are the muscat paper's. A cell type needs two samples of one condition.
     """
-    with threads(n_jobs), open_source(data) as source:
+    with threads(n_jobs), open_source(data, layer) as source:
         units = find_units(
             source, sample_columns(source, sample), cell_type, where=where, labelled=[condition] if condition else []
         )

@@ -14,7 +14,7 @@ import anndata
 import numpy as np
 import pandas as pd
 
-from diffstate import __version__
+from diffstate import __version__, cluster
 from diffstate.errors import InputError
 from diffstate.files import PathLike, check_folder, new_file
 from diffstate.parallel import imap, threads
@@ -47,6 +47,7 @@ def benchmark(
     layer: str | None = None,
     where: Mapping[str, Any] | None = None,
     n_jobs: int | None = None,
+    client: Any = None,
 ) -> Benchmark:
     """Run every method on the same simulated data, and score them.
 
@@ -67,6 +68,8 @@ def benchmark(
         Where to keep each finished replicate. The same call then resumes, and scenarios or replicates can be added.
     n_jobs
         How many replicates run side by side. Use 1 for run times that do not disturb each other.
+    client
+        A Dask client, or a scheduler's address, whose workers run the replicates.
     """
     contenders = find_contenders(methods)
     given = named(
@@ -85,8 +88,15 @@ def benchmark(
             for name, recipe in recipes.items()
             if replicate == 1 or not isinstance(recipe, Observed)
         ]
-        outcomes = list(track(imap(partial(_outcome, store), tasks), "Benchmarking", len(tasks)))
-    tables = {name: pd.DataFrame([row for outcome in outcomes for row in outcome[name]]) for name in _TABLES}
+        outcomes = {index: found for index, task in enumerate(tasks) if (found := _stored(store, task))}
+        waiting = [index for index in range(len(tasks)) if index not in outcomes]
+        with cluster.using(client):
+            runs = (cluster.remote_map if cluster.slots() else imap)(partial(_run, tasks), waiting)
+            for outcome, index in zip(track(runs, "Benchmarking", len(waiting)), waiting, strict=True):
+                outcomes[index] = _keep(store, tasks[index], outcome)
+    tables = {
+        name: pd.DataFrame([row for index in sorted(outcomes) for row in outcomes[index][name]]) for name in _TABLES
+    }
     return Benchmark(tables, {name: contender.fits_designs for name, contender in contenders.items()})
 
 
@@ -135,15 +145,20 @@ def _attempt(contender: Contender, data: anndata.AnnData, truth: pd.DataFrame | 
         return None, {"runs": [{"seconds": np.nan, "error": f"{type(error).__name__}: {error}"}]}
 
 
-def _outcome(store: Path | None, task: _Task) -> dict[str, Rows]:
-    path = store and store / f"{task.key()}.json"
-    if path and path.exists():
-        with suppress(ValueError):  # a damaged file is a replicate to run again
-            return json.loads(path.read_text(encoding="utf-8"))
+def _run(tasks: list[_Task], index: int) -> dict[str, Rows]:
     with listening(lambda *_: None):
-        outcome = task.run()
-    if path:
-        with new_file(path, overwrite=True) as scratch:
+        return tasks[index].run()
+
+
+def _stored(store: Path | None, task: _Task) -> dict[str, Rows] | None:
+    with suppress(ValueError, FileNotFoundError):  # a damaged file is a replicate to run again
+        return json.loads((store / f"{task.key()}.json").read_text(encoding="utf-8")) if store else None
+    return None
+
+
+def _keep(store: Path | None, task: _Task, outcome: dict[str, Rows]) -> dict[str, Rows]:
+    if store:
+        with new_file(store / f"{task.key()}.json", overwrite=True) as scratch:
             scratch.write_text(json.dumps(outcome, default=float), encoding="utf-8")
     return outcome
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from diffstate.arrays import Floats
-from diffstate.stats.dispersion import dispersion_curves
+from diffstate.stats.dispersion import DispersionCurves, dispersion_curves
 from diffstate.stats.inference import GeneTests
 from diffstate.stats.layout import Hypothesis, Layout
 from diffstate.stats.nb_glm import GlmFit, fit_nb
@@ -25,14 +25,20 @@ def _model(
     return NbModel(counts, layout, library_sizes, dispersion, fit)
 
 
-def fit_tagwise(counts: Floats, layout: Layout, library_sizes: Floats, *, robust: bool = False) -> NbModel:
-    """A fit at each gene's own dispersion, shrunk towards the trend, for likelihood-ratio tests."""
+def tagwise_dispersions(
+    counts: Floats, layout: Layout, library_sizes: Floats, robust: bool = False
+) -> tuple[DispersionCurves, Floats, GlmFit | None]:
+    """The likelihoods, each gene's dispersion shrunk towards the trend, and a fit to start from."""
     curves = dispersion_curves(counts, layout, library_sizes)
     kept = curves.informative
     trended = _model(counts[:, kept], layout, library_sizes, curves.trended()[kept])
     _, _, prior = plain_variances(trended, curves.abundance[kept], robust=robust)
-    dispersion = curves.tagwise(prior.df / layout.df_residual)
-    return _model(counts, layout, library_sizes, dispersion, trended.fit if kept.all() else None)
+    return curves, curves.tagwise(prior.df / layout.df_residual), trended.fit if kept.all() else None
+
+
+def fit_tagwise(counts: Floats, layout: Layout, library_sizes: Floats, *, robust: bool = False) -> NbModel:
+    """A fit at each gene's own dispersion, for likelihood-ratio tests."""
+    return _model(counts, layout, library_sizes, *tagwise_dispersions(counts, layout, library_sizes, robust)[1:])
 
 
 def trended_quasi_likelihood_tests(

@@ -16,7 +16,9 @@ def hypergeometric_tail(found: Ints, sizes: Ints, n_chosen: int, n_genes: int) -
 
     def log_choose(n: Ints | int, k: Ints | int) -> Floats:
         possible = (np.asarray(k) >= 0) & (np.asarray(k) <= n)
-        return np.where(possible, log_factorial[n] - log_factorial[k * possible] - log_factorial[(n - k) * possible], -np.inf)
+        return np.where(
+            possible, log_factorial[n] - log_factorial[k * possible] - log_factorial[(n - k) * possible], -np.inf
+        )
 
     distinct, row = np.unique(sizes, return_inverse=True)
     k, size = np.arange(min(n_chosen, sizes.max(initial=0)) + 1), distinct[:, None]
@@ -34,7 +36,7 @@ def mean_correlation(members: sparse.csr_array, residuals: Floats) -> Floats:
 def rank_sum_test(
     members: sparse.csr_array, scores: Floats, correlation: Numbers, df: Numbers = np.inf
 ) -> tuple[Floats, Floats]:
-    """Each set's z and two-sided p-value for ranking above the other genes, with correlated members (Wu and Smyth 2012)."""
+    """Each set's z and two-sided p-value for its correlated genes' ranks (Wu and Smyth 2012)."""
     _, position, ties = np.unique(scores, return_inverse=True, return_counts=True)
     n, inside = len(scores), members.sum(axis=1).astype(np.float64)
     outside, ranks = n - inside, (np.cumsum(ties) - (ties - 1) / 2)[position]

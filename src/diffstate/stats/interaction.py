@@ -51,7 +51,12 @@ def response(
         residuals = np.log((y + 1) / (mean + 1)) * (1 + 1 / mean)
         errors = inflation[:, None] * (membership @ (influence * residuals))
         squares = influence**2
-        return hypothesis.vector @ coefficients, (squares / weights).sum(0), (squares / mean).sum(0), errors.astype("f4")
+        return (
+            hypothesis.vector @ coefficients,
+            (squares / weights).sum(0),
+            (squares / mean).sum(0),
+            errors.astype("f4"),
+        )
 
     estimate, variance, poisson, errors = by_gene_blocks(fit, counts, dispersion[:, None])
     return Response(genes, estimate, variance, poisson, errors, df)
@@ -101,7 +106,9 @@ def against_the_others(responses: Sequence[Response], n_genes: int, centre: bool
         yield shared, _moderated(difference, (error**2).sum(axis=0), variance + 1 / rest, floor, own_df, many)
 
 
-def _moderated(difference: Floats, observed: Floats, expected: Floats, floor: Floats, df: Floats, trend: bool) -> GeneTests:
+def _moderated(
+    difference: Floats, observed: Floats, expected: Floats, floor: Floats, df: Floats, trend: bool
+) -> GeneTests:
     ratio = observed / expected
     prior = likelihood_prior(ratio, df, np.log(expected) if trend else None).capped(_MOST_PRIOR_DF)
     se = np.sqrt(np.maximum(prior.posterior(ratio, df) * expected, floor))

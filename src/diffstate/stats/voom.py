@@ -78,8 +78,13 @@ def voom_with_quality_weights(
 
 
 def voom_within(counts: Floats, library_sizes: Floats, layout: Layout) -> Voom:
-    """voom on one group alone. Where the design leaves it no residual, its samples get one common mean."""
-    return voom_weights(counts, library_sizes, layout if layout.df_residual else Layout.one_way(0 * layout.block))
+    """voom on one group alone."""
+    return voom_weights(counts, library_sizes, within_layout(layout))
+
+
+def within_layout(layout: Layout) -> Layout:
+    """Where the design leaves a group no residual, its samples get one common mean."""
+    return layout if layout.df_residual else Layout.one_way(0 * layout.block)
 
 
 def voom_by_group(

@@ -1,0 +1,1 @@
+"""One reader for each file format, each of which gives a `Source`."""
