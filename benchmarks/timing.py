@@ -45,4 +45,9 @@ def run_r(code, **tables):
 
 
 def show(rows, columns):
-    print(pd.DataFrame(rows, columns=columns).to_string(index=False, float_format=lambda x: f"{x:.3g}"), flush=True)
+    print(
+        pd.DataFrame(rows, columns=columns).to_string(
+            index=False, float_format=lambda x: f"{x:.3g}" if abs(x) < 1000 else f"{x:,.0f}"
+        ),
+        flush=True,
+    )

@@ -91,3 +91,14 @@ def make_correlated_sets(seed, n_samples=12, n_sets=100, size=20, strength=0.25,
         rng.poisson(np.exp(logs)).astype(float), obs, pd.DataFrame(index=[f"g{i}" for i in range(genes)])
     )
     return data, {f"set{i}": list(data.var_names[i * size : (i + 1) * size]) for i in range(n_sets)}
+
+
+HOSTILE = ("</script><img src=x onerror=console.error(1)>", "$x^$", "=1+1")
+
+
+def make_hostile_cells():
+    """Labels that break pages, plots and spreadsheets, in the columns of `STIM`."""
+    cells = make_cells(levels=("ctrl", r"_$\frac$<b>"), types=HOSTILE)
+    cells.var_names = ["SEPT2", "=2+2", "$g^$<i>", *cells.var_names[3:]]
+    cells.obs["sample"] = "$_$" + cells.obs["sample"]
+    return cells

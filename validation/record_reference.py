@@ -79,6 +79,15 @@ def cells_in_samples(seed, n_genes=40):
     return {"counts": rng.poisson(rng.gamma(2, np.exp(logs) / 2)), "sample": sample, "mito": mito}
 
 
+def gene_sets(seed, n_genes=300):
+    """Scores with ties, and values whose genes share a factor."""
+    rng = np.random.default_rng(seed)
+    members = rng.random((15, n_genes)) < rng.uniform(0.03, 0.3, (15, 1))
+    values = rng.normal(size=(8, n_genes)) + np.outer(rng.normal(size=8), rng.random(n_genes))
+    scores = (rng.normal(size=n_genes) + members[0] - members[1] / 2).round(1)
+    return {"members": members.astype(int), "scores": scores, "values": values.round(4)}
+
+
 def cases():
     donors, age = np.eye(6)[np.tile(np.arange(6), 2)][:, 1:], np.random.default_rng(0).normal(size=12).round(2)
     both = ("edger4", "edger3")
@@ -91,6 +100,7 @@ def cases():
         "cells": (cells(6), ("vst",)),
         "repeated": (repeated_measures(7), ("mixed",)),
         "cells_in_samples": (cells_in_samples(8), ("cell_models",)),
+        "gene_sets": (gene_sets(9), ("gene_sets",)),
     }
 
 

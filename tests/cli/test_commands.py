@@ -3,6 +3,7 @@ import subprocess
 import sys
 
 import anndata
+import pandas as pd
 import pytest
 
 import diffstate as ds
@@ -94,3 +95,63 @@ def test_the_main_path_avoids_slow_imports():
     modules = subprocess.check_output([*command, "--overwrite"], text=True).split()
     assert "diffstate.stats.nb_glm" in modules
     assert not {"scipy.stats", "scipy.optimize", "matplotlib", "scanpy", "formulaic"} & set(modules)
+
+
+def test_the_report_enrichment_and_workbook(tmp_path, capsys):
+    def derived():
+        return {
+            name for name in ("report.html", "enrichment.csv", "results.xlsx") if (tmp_path / "out" / name).exists()
+        }
+
+    (tmp_path / "sets.gmt").write_text("planted\t\tg0\tg1\tg2\tg3\tg4\n")
+    (tmp_path / "mouse.gmt").write_text("planted\t\tG0\tG1\tG2\tG3\tG4\n")
+    command = [*COMPARE, "--reference", "ctrl", "--overwrite"]
+    assert main([*command, "--gene-sets", "sets.gmt", "--excel"]) == 0
+    assert len(derived()) == 3
+    assert main([*command, "--no-report"]) == 0
+    assert not derived()
+    assert [main(["report", "out"]), main(["report", "out"])] == [0, 2]
+    assert main([*command, "--gene-sets", "mouse.gmt"]) == 2
+    assert "are whole, but lack enrichment.csv" in capsys.readouterr().err
+    assert (derived(), len(ds.load("out").table)) == ({"report.html"}, 120)
+
+
+def test_options_of_one_method(cells, capsys):
+    command = [*COMPARE, "--reference", "ctrl", "--no-report", "--ddf", "kenward-roger", "--as-published"]
+    assert main(command) == 2
+    assert "'mm-dream'" in capsys.readouterr().err
+    assert main([*command, "--method", "mm-dream"]) == 0
+    expected = ds.compare(cells, **STIM, method=ds.methods.MmDream("kenward-roger"), as_published=True)
+    assert ds.load("out").table.equals(expected.table)
+
+
+def test_the_help_names_every_method(capsys):
+    main(["compare", "--help"])
+    text = "".join(capsys.readouterr().out.split())
+    assert [name for name in ds.methods.METHODS if name not in text] == []
+
+
+def test_abundance_and_partition(cells):
+    assert main(["abundance", *COMPARE[1:-1], "a.csv", "--reference", "ctrl"]) == 0
+    assert pd.read_csv("a.csv")["p_value"].tolist() == pytest.approx(ds.abundance(cells, **STIM)["p_value"].tolist())
+    assert main(["partition", *COMPARE[1:6], "--design", "~ C(donor) + stim", "-o", "p.csv"]) == 0
+    assert pd.read_csv("p.csv").query("gene == 'g0' and term == 'stim'")["share"].min() > 0.8
+
+
+@pytest.mark.parametrize("most_bytes", [3000, 20_000])
+def test_a_full_disk_spares_earlier_results(tmp_path, most_bytes):
+    """A limit on the size of files stands for the disk."""
+    assert main([*COMPARE, "--reference", "ctrl"]) == 0
+    before = {path: path.read_bytes() for path in (tmp_path / "out").iterdir()}
+    program = f"import resource as r; r.setrlimit(r.RLIMIT_FSIZE, ({most_bytes},) * 2); import diffstate.__main__"
+    command = [sys.executable, "-c", program, *COMPARE, "--reference", "stim", "--overwrite"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.returncode, done.stderr[:26]) == (2, "Error: Could not write out")
+    assert {path: path.read_bytes() for path in (tmp_path / "out").iterdir()} == before
+
+
+def test_a_full_disk_while_simulating(tmp_path):
+    program = "import resource as r; r.setrlimit(r.RLIMIT_FSIZE, (3_000_000,) * 2); import diffstate.__main__"
+    done = subprocess.run([sys.executable, "-c", program, "simulate", "de", "-o", "a.h5ad"], capture_output=True)
+    assert (done.returncode, done.stderr[:22]) == (2, b"Error: Could not write")
+    assert [path.name for path in tmp_path.iterdir()] == ["cells.h5ad"]

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from diffstate.data.block import Block
-from diffstate.data.readers import Reader, Shape, is_persisted, readers_of
+from diffstate.data.readers import Reader, Shape, holding_client, readers_of
 from diffstate.errors import Unreadable
 from diffstate.parallel import imap
 from diffstate.progress import track
@@ -73,7 +73,7 @@ class Matrix:
         return (
             isinstance(store, np.ndarray)
             or sparse.issparse(store)
-            or is_persisted(store)
+            or holding_client(store) is not None
             or getattr(store, "in_memory", False)
         )
 
@@ -82,7 +82,7 @@ class Matrix:
         store = self._store
         if isinstance(store, h5py.Group | h5py.Dataset):
             return replace(self, store=_InFile(os.path.abspath(store.file.filename), store.name))
-        if is_persisted(store):
+        if holding_client(store):
             return replace(self, store=self.rows(np.ones(self.shape[0], bool)))
         return replace(self, store=store.portable() if hasattr(store, "portable") else store)
 

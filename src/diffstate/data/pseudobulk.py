@@ -8,11 +8,11 @@ from typing import Any, ClassVar, cast
 from urllib.parse import quote
 
 import anndata
-import h5py
 import numpy as np
 import pandas as pd
 
 from diffstate.arrays import Array, Floats, Ints, Mask
+from diffstate.data.hdf5_output import new_hdf5
 from diffstate.data.matrix import Matrix
 from diffstate.data.sums import Sums
 from diffstate.labels import label
@@ -108,7 +108,7 @@ def write_pseudobulk(adata: anndata.AnnData, path: Path) -> None:
     renamed = {new: label(old) for new, old in zip(obs.columns, adata.obs.columns, strict=True) if new != old}
     uns = {Provenance.KEY: replace(provenance, renamed=renamed).text()}
     layers = {key: layer for key, layer in adata.layers.items() if key is not None}
-    with h5py.File(path, "w") as file:
+    with new_hdf5(path) as (file, _):
         anndata.io.write_elem(file, "/", anndata.AnnData(adata.X, obs, var, uns, obsm=dict(adata.obsm), layers=layers))
 
 

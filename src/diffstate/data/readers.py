@@ -44,7 +44,7 @@ def readers_of(store: Any, shape: Shape, densifies: bool) -> list[Reader]:
     if hasattr(store, "dask"):
         spans = [slices(np.cumsum([0, *sizes])) for sizes in store.chunks]
         # In the calling thread or worker, unless the chunks already live on a cluster.
-        read = partial(_computed_block, store, None if is_persisted(store) else "synchronous")
+        read = partial(_computed_block, store, holding_client(store) or "synchronous")
         return [Reader(cells, genes, read) for cells, genes in product(*spans)]
     if sparse.issparse(store):
         store = store if store.format == "csc" else store.tocsr()
@@ -64,6 +64,10 @@ def _group_readers(group: Any, shape: Shape, densifies: bool) -> list[Reader]:
         kind, stored_shape = "csr", tuple(group["shape"][:][::-1])
     if kind not in ("csr", "csc") or stored_shape != shape:
         raise InputError(f"it is not a CSR or CSC matrix of {shape[0]} x {shape[1]}")
+    for vector in (group["data"], group["indices"]):
+        # Zarr reads a lost chunk as zeros, which the stored values of a sparse matrix are not.
+        if hasattr(vector, "nchunks") and vector.size and vector.nchunks_initialized < vector.nchunks:
+            raise InputError(f"chunks of {vector.path} are missing")
     data, indices = (StoredVector(v) if isinstance(v, h5py.Dataset) else v for v in (group["data"], group["indices"]))
     return _sparse_readers(kind, data, indices, group["indptr"][:], shape, densifies)
 
@@ -116,11 +120,12 @@ def _sliced_block(store: Any, cells: slice, genes: slice, _: Buffers) -> Block:
     return Block.of(cells, genes, store[cells, genes])
 
 
-def _computed_block(store: Any, scheduler: str | None, cells: slice, genes: slice, _: Buffers) -> Block:
+def _computed_block(store: Any, scheduler: Any, cells: slice, genes: slice, _: Buffers) -> Block:
     return Block.of(cells, genes, store[cells, genes].compute(scheduler=scheduler))
 
 
-def is_persisted(store: Any) -> bool:
-    """Whether this is a Dask array that depends on data held by a cluster's workers."""
+def holding_client(store: Any) -> Any:
+    """If this is a Dask array that depends on data held by a cluster's workers, that cluster's client."""
     distributed = sys.modules.get("distributed")
-    return bool(distributed and hasattr(store, "dask") and distributed.futures_of(store))
+    futures = distributed.futures_of(store) if distributed and hasattr(store, "dask") else []
+    return futures[0].client if futures else None

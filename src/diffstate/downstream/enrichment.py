@@ -156,7 +156,7 @@ class _Universe:
         self, labels: dict[str, str], rows: pd.DataFrame, fit: CellTypeFit | None, correlation: Any
     ) -> pd.DataFrame:
         scores = -np.sign(rows["log2fc"].to_numpy()) * special.ndtri(np.maximum(rows["p_value"].to_numpy() / 2, 1e-300))
-        df: Floats | float = max(len(scores) - 2, 1)
+        df: Floats | float = np.inf
         if fit is not None:
             layout, values = fit.model.layout, fit.log_cpm(fit.result.pseudobulk.var_names.get_indexer(rows["gene"]))
             residuals = values - predict(layout, fit_linear(values, layout).coefficients)

@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any
 
 import anndata
-import h5py
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from diffstate.arrays import Floats
+from diffstate.data.hdf5_output import new_hdf5
 from diffstate.data.pseudobulk import storable
 from diffstate.errors import InputError
 from diffstate.kernels.sampling import invert_counts
@@ -77,7 +77,7 @@ class Simulation:
     def write(self, path: Path) -> None:
         """Write an .h5ad block by block."""
         uns = {key: storable(value) if isinstance(value, pd.DataFrame) else value for key, value in self.uns.items()}
-        with h5py.File(path, "w") as file:
+        with new_hdf5(path) as (file, check):
             anndata.io.write_elem(file, "/", anndata.AnnData(obs=storable(self.obs), var=storable(self.var), uns=uns))
             file.pop("X", None)
             x = file.create_group("X")
@@ -91,4 +91,5 @@ class Simulation:
                     x[name].resize((len(x[name]) + len(vector),))
                     x[name][len(x[name]) - len(vector) :] = vector
                 lengths.append(np.diff(block.indptr))
+                check()
             x["indptr"] = np.cumsum(np.concatenate(lengths))

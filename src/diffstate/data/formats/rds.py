@@ -89,12 +89,12 @@ def _joined_layers(assay: Any) -> tuple[dict[str, Any], Any]:
         dict(zip(dimnames(m, 1), np.asarray(m, bool).T, strict=True)) for m in (assay.cells, assay.features)
     )
     shape, joined = (assay.cells.shape[0], assay.features.shape[0]), {}
-    everywhere = np.ones(int(shape[1]), bool)
+    everywhere = np.ones(shape[1], bool)
     for kind in dict.fromkeys(key.partition(".")[0] for key, own in layers.items() if own is not None):
         parts = (
             [kind] if kind in layers and in_cells[kind].all() else [k for k in layers if k.partition(".")[0] == kind]
         )
-        if not (sum(in_cells[key] for key in parts) == 1).all():
+        if np.any(sum(in_cells[key] for key in parts) != 1):
             if kind == "counts":
                 raise InputError(f"The layers {listing(parts)} do not hold each cell once. In R, run JoinLayers.")
             continue
