@@ -49,7 +49,7 @@ def write_study(path, n_cells, per_cell, n_samples, n_types, compression):
         matrix.attrs.update({"encoding-type": "csr_matrix", "encoding-version": "0.1.0", "shape": (n_cells, N_GENES)})
         matrix["indptr"] = indptr
         data, indices = (
-            matrix.create_dataset(name, indptr[-1], kind, chunks=True, compression=compression)
+            matrix.create_dataset(name, (indptr[-1],), kind, chunks=True, compression=compression)
             for name, kind in (("data", "f4"), ("indices", "i4"))
         )
         for start in range(0, n_cells, BLOCK):
