@@ -190,6 +190,18 @@ def test_distribution_finds_changes_of_shape_and_says_so():
     assert (drivers["DB"], drivers["DE"]) == ("shape", "mean")
 
 
+@pytest.mark.parametrize("method", ["hetql", "distribution", "detection", "two-stage", "mm-poisson"])
+@pytest.mark.parametrize("n_cells", [15, [300] * 3 + [15] * 3])
+def test_genes_with_hardly_any_counts_are_no_hits(method, n_cells):
+    data = ds.simulate("null", rng=3, n_cell_types=1, n_genes=2000, n_cells=n_cells)
+    table = ds.compare(data, **AB, method=method, filter_genes=False).table
+    assert (table["p_value"] < 0.001).sum() <= 6
+    if method == "distribution":
+        shapeless = table[table["p_shape"].isna()]
+        assert 0 < len(shapeless) < len(table)
+        assert shapeless["p_value"].equals(shapeless["p_mean"])
+
+
 def test_two_stage_confirms_only_what_passed_the_screen():
     data = ds.simulate("de", rng=1, n_cell_types=1, n_genes=500, n_samples=4)
     table = ds.compare(data, **AB, method="two-stage").table

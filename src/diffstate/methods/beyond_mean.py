@@ -16,7 +16,7 @@ from diffstate.methods.hetql import HetQL
 from diffstate.schema import SIGNIFICANT_FDR
 from diffstate.stats.fdr import benjamini_hochberg
 from diffstate.stats.inference import GeneTests, moderated_tests
-from diffstate.stats.shape import clumping
+from diffstate.stats.shape import clumping, shows_shape
 
 # Most real changes move the mean, so its test keeps most of the level.
 _MEAN_SHARE = 0.75
@@ -47,22 +47,34 @@ class Distribution(HetQL):
         return sum_cells(pseudobulk.cells()[0], units.of_row, "Summing squares", square).sums
 
     def fit(self, problem: Problem) -> Fit:
-        totals = problem.pseudobulk.counts[problem.units].sum(axis=1)
-        values, weights = clumping(problem.counts, problem.layer(self.extra_layer), totals, _cells(problem))
-        abundance = np.log(weights.sum(axis=0))
-        shapes = moderated_tests(values, problem.layout, problem.hypotheses, weights, trend=abundance)
         fit = super().fit(problem)
-        return replace(fit, tests=[_combine(*pair) for pair in zip(fit.tests, shapes, strict=True)])
+        shapes = self._test_shapes(problem)
+        return replace(fit, tests=[_combine(mean, *shape) for mean, shape in zip(fit.tests, shapes, strict=True)])
+
+    def _test_shapes(self, problem: Problem) -> Floats:
+        """Hypotheses x (statistic, p-value) x genes, with NaN where a gene has too few counts to show a shape."""
+        cells, found = _cells(problem), np.full((len(problem.hypotheses), 2, problem.counts.shape[1]), np.nan)
+        if not (genes := shows_shape(problem.counts, cells)).any():
+            return found
+        counts, squares = problem.counts[:, genes], problem.layer(self.extra_layer)[:, genes]
+        values, weights = clumping(counts, squares, problem.pseudobulk.counts[problem.units].sum(axis=1), cells)
+        tests = moderated_tests(values, problem.layout, problem.hypotheses, weights, trend=np.log(weights.sum(axis=0)))
+        for own, test, sides in zip(found, tests, problem.sides, strict=True):
+            own[:, genes] = test.stat, test.p_value
+            for side in np.unique(sides[sides >= 0]):
+                own[:, ~shows_shape(problem.counts[sides == side], cells[sides == side])] = np.nan
+        return found
 
 
-def _combine(mean: GeneTests, shape: GeneTests) -> GeneTests:
+def _combine(mean: GeneTests, stat_shape: Floats, p_shape: Floats) -> GeneTests:
     """Simes' test with weights. A part drives a hit if it would be one by its own share of the level."""
-    alone = mean.p_value / _MEAN_SHARE, shape.p_value / (1 - _MEAN_SHARE)
-    p_value = np.minimum(np.minimum(*alone), np.maximum(mean.p_value, shape.p_value))
+    alone = mean.p_value / _MEAN_SHARE, p_shape / (1 - _MEAN_SHARE)
+    both = np.minimum(np.minimum(*alone), np.maximum(mean.p_value, p_shape))
+    p_value = np.where(np.isnan(p_shape), mean.p_value, both)
     hits = benjamini_hochberg(p_value) <= SIGNIFICANT_FDR
     first, second = (own <= SIGNIFICANT_FDR * hits.mean() for own in alone)
-    driver = _parts(hits & (first | ~second), hits & (second | ~first), ("mean", "shape"))
-    extra = {"driver": driver, "p_mean": mean.p_value, "p_shape": shape.p_value, "stat_shape": shape.stat}
+    driver = _parts(hits & (first | ~second), hits & (second | ~first) & ~np.isnan(p_shape), ("mean", "shape"))
+    extra = {"driver": driver, "p_mean": mean.p_value, "p_shape": p_shape, "stat_shape": stat_shape}
     return replace(mean, p_value=p_value, extra=extra | mean.extra)
 
 

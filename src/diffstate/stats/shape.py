@@ -2,9 +2,17 @@
 
 import numpy as np
 
-from diffstate.arrays import Floats
+from diffstate.arrays import Floats, Mask
 
 _MOST_DISPERSION = 20.0
+
+
+def shows_shape(counts: Floats, effective_cells: Floats) -> Mask:
+    """The genes for which chance alone puts two counts into one cell of a typical sample.
+
+    With fewer counts the statistic is mostly zero, and one such pair would look like a change.
+    """
+    return np.median(counts * (counts - 1) / (2 * effective_cells[:, None]), axis=0) >= 1
 
 
 def clumping(counts: Floats, squares: Floats, totals: Floats, effective_cells: Floats) -> tuple[Floats, Floats]:
