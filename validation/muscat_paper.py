@@ -1,4 +1,4 @@
-"""The simulation study of Crowell et al. (2020), with its 16 methods and two of ours.
+"""The simulation study of Crowell et al. (2020), with its 16 methods and four of ours.
 
 python validation/muscat_paper.py SHARED
 """
@@ -17,7 +17,7 @@ NAMES = [
     *("edger-ql-v3", "edger-ql-v3:scalecpm", "voom", "limma-trend:logcounts", "limma-trend:vst"),
     *("mm-dream", "mm-dream2", "mm-nbinom", "mm-vst", "mast"),
     *(f"{test}:{values}" for test in ("ad-group", "ad-sample", "scdd") for values in ("logcounts", "vst")),
-    *("hetql", "distribution"),
+    *("hetql", "distribution", "mm-dream, safeguarded", "mm-nbinom, safeguarded"),
 ]
 LOWEST_MEAN = 0.1  # the paper scores only genes with this many counts in a cell
 DE = {"categories": {"DE": 0.1}}
@@ -35,8 +35,9 @@ STUDIES = {
 
 
 def keywords(name):
-    method, _, values = name.partition(":")
-    return {"method": method, "values": values or None, "filter_genes": False, "as_published": name.startswith("mm-")}
+    method, _, values = name.removesuffix(", safeguarded").partition(":")
+    published = name.startswith("mm-") and name == method
+    return {"method": method, "values": values or None, "filter_genes": False, "as_published": published}
 
 
 def simulate(reference, changes, rng):

@@ -52,7 +52,7 @@ def log_p_error(ours, theirs):
     return np.abs(ours - theirs) / np.maximum(1, -theirs)
 
 
-def main(folder):
+def on_pseudobulks(folder):
     rows, passed = [], True
     for study, arguments in studies(folder).items():
         for path in sorted((folder / "reference" / study).glob("*.tsv.gz")):
@@ -76,5 +76,34 @@ def main(folder):
     return passed and bcvs == PAPER_BCVS
 
 
+def on_cells(folder):
+    """The published tests on the astrocytes."""
+    question = {"sample": "sample", "condition": "diagnosis", "reference": "Control"}
+    rows, passed = {}, True
+    for path in sorted((folder / "reference/astrocytes").glob("*.tsv.gz")):
+        name, theirs = path.name.removesuffix(".tsv.gz"), pd.read_csv(path, sep="\t")
+        choice = {"method": "mm-dream", "values": "logcounts"} if name == "lmm-logcounts" else {"method": name}
+        question["as_published"] = choice["method"].startswith("mm-")
+        data = folder / "data/cells/velmeshev_astrocytes_400genes.h5ad"
+        both = ds.compare(data, **question, **choice, min_cells=1).table.merge(theirs, on="gene", suffixes=("", "_r"))
+        # kSamples extrapolates its table of p-values below 0.001.
+        compared = both["p_value_r"] > (0.001 if name.startswith("ad-") else 0)
+        errors = {"log10 p": log_p_error(both["p_value"], both["p_value_r"])[compared]}
+        if "log2fc" in theirs:
+            errors["log2fc"] = both["log2fc"] - both["log2fc_r"]
+            errors["se"] = both["se"] - both["se_ml" if "se_ml" in theirs else "se_r"]
+        if "t_ad" in theirs:
+            rounding = 10 ** (np.floor(np.log10(both["t_ad"].abs())) - 4) / 2  # kSamples returns five digits
+            errors["statistic"] = ((both["stat"] - both["t_ad"]).abs() - rounding).clip(lower=0)
+        worst = {kind: error.abs().max() for kind, error in errors.items()}
+        rows[name] = {"genes": len(both), "of": len(theirs), **worst}
+        if "se_ml" in theirs:
+            passed &= ((errors["log2fc"].abs() <= 0.02) & (errors["se"].abs() <= 0.02)).mean() >= 0.98
+        else:
+            passed &= max(worst.values()) <= (0.01 if "se" in theirs else 0.05) and worst.get("statistic", 0) <= 1e-3
+    print(pd.DataFrame(rows).T.to_string(na_rep="", float_format="{:.3g}".format))
+    return passed
+
+
 if __name__ == "__main__":
-    sys.exit(not main(Path(sys.argv[1])))
+    sys.exit(not (on_pseudobulks(Path(sys.argv[1])) & on_cells(Path(sys.argv[1]))))

@@ -15,6 +15,8 @@ from diffstate.errors import unknown
 
 def label(value: object) -> str:
     """A value's text. A whole float reads as an integer, since one missing value turns integers into floats."""
+    if type(value) is str:
+        return value
     if isinstance(value, float | np.floating) and float(value).is_integer():
         return str(int(value))
     return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)

@@ -118,3 +118,28 @@ def test_a_table_gives_the_results_of_its_cells(cells):
         result.table["p_value"], ds.compare(cells, **STIM, method="edger-ql").table["p_value"]
     )
     assert result.excluded[["kind", "name", "reason"]].to_numpy().tolist() == [["sample", "s99", "no cells"]]
+
+
+def test_a_cover_sheet_is_passed_over(tmp_path):
+    expected = read(tmp_path)
+    with pd.ExcelWriter(tmp_path / "sheet.xlsx") as book:
+        pd.DataFrame({"Read me": ["Exported today"]}).to_excel(book, sheet_name="Cover", index=False)
+        expected.obs.to_excel(book, sheet_name="Samples", index=False)
+    check(ds.read_table(tmp_path / "counts.txt", tmp_path / "sheet.xlsx"))
+
+
+@pytest.mark.parametrize("method", ["hetql", "mm-poisson"])
+def test_column_names_may_differ_in_case_unless_that_is_ambiguous(cells, method):
+    cells.obs["mito"] = np.random.default_rng(0).random(cells.n_obs)
+    question = STIM | {"method": method, "design": "~ C(donor) + stim" + " + mito" * (method != "hetql")}
+    expected = ds.compare(cells, **question)
+    cells.obs.columns = cells.obs.columns.str.upper()
+    found = ds.compare(cells, **question)
+    pd.testing.assert_frame_equal(found.table, expected.table)
+    assert {"sample", "donor", "stim"} <= set(found.pseudobulk.obs)
+    if method == "hetql":
+        bulk = ds.aggregate(cells, sample="sample", cell_type="type")
+        pd.testing.assert_frame_equal(ds.compare(bulk, **question).table, expected.table)
+    cells.obs["Stim"] = "other"
+    with pytest.raises(ds.InputError, match="no obs column"):
+        ds.compare(cells, **question)

@@ -164,7 +164,7 @@ def compare(
             len(source.var(source.choose_layer(layer) == RAW)),
         )
         named = [*identifying, cell_type, *formula.columns, variance_groups, offsets]
-        columns = [name for name in named if name and name in source.columns]
+        columns = [name for name in named if name and source.spelling(name)]
         summed = "counts" if options.on_cells else values
         pseudobulk = summarise(units, columns, stat=stat, values=summed, layer=layer, assume_counts=assume_counts)
         cell_types = fit_cell_types(study, pseudobulk, options, values)

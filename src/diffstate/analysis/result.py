@@ -45,7 +45,7 @@ class Result:
 
     @cached_property
     def pseudobulk(self) -> anndata.AnnData:
-        """All samples and genes, as `aggregate` gives them. `compare` takes it, to test new contrasts."""
+        """All samples and genes, with the columns that the call used. `compare` takes it, to test new contrasts."""
         return self._make_pseudobulk()
 
     @cached_property

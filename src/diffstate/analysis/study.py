@@ -99,9 +99,7 @@ def plan_study(
 
 
 def _cell_design(units: Units, formula: Formula, condition: str, enough: Mask) -> CellDesign | None:
-    varying = {
-        name for name in formula.columns if name in units.source.columns and (units.varying(name) & enough).any()
-    }
+    varying = {name for name in formula.columns if units.source.spelling(name) and (units.varying(name) & enough).any()}
     own = Formula(tuple(term for term in formula.terms if term_columns(term) & varying))
     for name in varying & {*Formula((), random=formula.random).columns}:
         raise InputError(f"{name!r} is in a random term, and varies within samples. Add it to `sample`.")

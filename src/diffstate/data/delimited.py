@@ -27,13 +27,13 @@ class DelimitedText:
     path: Path
     separator: str
     names: list[str]
-    body: str
+    body: bytes
 
     def read(self, as_text: list[int]) -> pd.DataFrame:
         """The rows below the header, with numbered columns. Only an empty field is missing."""
         try:
             frame = pd.read_csv(
-                io.StringIO(self.body),
+                io.BytesIO(self.body),
                 sep=self.separator,
                 names=range(len(self.names)),
                 index_col=False,
@@ -54,10 +54,10 @@ class DelimitedText:
 def open_delimited(path: PathLike) -> DelimitedText:
     """Find the separator and the header of a UTF-8 table, which may be gzipped, or of an Excel workbook."""
     path = Path(path).expanduser()
-    text = _first_sheet(path) if path.suffix.lower() == ".xlsx" else _text(path)
-    separator, width = _separator(text, path)
-    lines = io.StringIO(text)
-    for fields in csv.reader(lines, delimiter=separator, skipinitialspace=separator != "\t"):
+    lines = io.BytesIO((_first_table(path) if path.suffix.lower() == ".xlsx" else _text(path)).encode())
+    separator, width = _separator([line.decode() for line in islice(lines, _LINES_EXAMINED)], path)
+    lines.seek(0)
+    for fields in csv.reader(map(bytes.decode, lines), delimiter=separator, skipinitialspace=separator != "\t"):
         names = [field.strip() for field in fields]
         named = sum(map(bool, names))
         if len(names) >= width - 1 and named >= max(min(2, width - 1), width / 2) and not _is_comment(names, width):
@@ -77,9 +77,11 @@ def _text(path: Path) -> str:
     return text
 
 
-def _first_sheet(path: Path) -> str:
+def _first_table(path: Path) -> str:
+    """A cover sheet, with one column of remarks, is passed over."""
     with parsing(path, "an Excel workbook"):
-        cells = pd.read_excel(path, header=None, dtype=object, na_filter=False, engine="openpyxl").map(label)
+        sheets = pd.read_excel(path, None, header=None, dtype=object, na_filter=False, engine="openpyxl").values()
+    cells = next((sheet for sheet in sheets if min(sheet.shape) > 1), pd.DataFrame()).map(label)
     return cells.loc[:, (cells != "").any()].to_csv(sep="\t", header=False, index=False, lineterminator="\n")
 
 
@@ -87,9 +89,9 @@ def _is_comment(fields: list[str], width: int) -> bool:
     return fields[0].startswith("#") and sum(map(bool, fields)) < width
 
 
-def _separator(text: str, path: Path) -> tuple[str, int]:
+def _separator(head: list[str], path: Path) -> tuple[str, int]:
     """The first separator that cuts most rows into the same number of fields, and that number."""
-    lines = [line for line in islice(io.StringIO(text), _LINES_EXAMINED) if line.strip(_SEPARATORS + "\n")]
+    lines = [line for line in head if line.strip(_SEPARATORS + "\n")]
     lines = [line for line in lines if not line.startswith("#")] or lines
     for separator in _SEPARATORS:
         try:

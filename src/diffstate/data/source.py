@@ -49,9 +49,14 @@ class Source:
         return dict(zip(map(label, levels), map(label, palette), strict=False)) if len(palette) >= len(levels) else {}
 
     def column(self, name: str) -> pd.Series:
-        if name not in self.columns:
+        if (own := self.spelling(name)) is None:
             raise unknown(f"obs column in {self.name} called", name, self.columns)
-        return self.columns[name]()
+        return self.columns[own]()
+
+    def spelling(self, name: str) -> str | None:
+        """The column of this name or, failing that, the only one that differs from it in letter case alone."""
+        alike = [name] if name in self.columns else [own for own in self.columns if own.casefold() == name.casefold()]
+        return alike[0] if len(alike) == 1 else None
 
     def choose_layer(self, layer: str | None) -> str:
         """The key in `stores` that the user means."""

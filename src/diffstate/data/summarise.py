@@ -56,7 +56,7 @@ def summarise(
         stat,
         values,
         excluded=[*(source.provenance.excluded if source.provenance else []), *left_out],
-        colours={name: own for name in obs if name in source.columns and (own := source.colours(name))},
+        colours={name: own for name in obs if source.spelling(name) and (own := source.colours(name))},
     )
     var = source.var(key == RAW).set_axis(source.gene_names(key))
     return Pseudobulk(obs, var, summed.sums, statistic, expressing, effective_cells, provenance, origin=origin)
