@@ -11,6 +11,8 @@ from diffstate.methods.edger import EdgerLRT, EdgerQL, EdgerQLv3
 from diffstate.methods.hetql import HetQL
 from diffstate.methods.limma import LimmaTrend, Voom, VoomByGroup, VoomQW, VoomQWB
 
+__all__ = ["METHODS", "Dream", "Method", "MmDream", "MmDream2", "MmVst", "Scdd", "VoomByGroup"]
+
 DEFAULT = HetQL.name
 METHODS: dict[str, type[Method]] = {
     method.name: method
