@@ -60,7 +60,7 @@ def run(shared, seed, name):
 
     best = f"{own['power'] / rivals.max():.2f} ({rivals.idxmax()})" if len(rivals) and not null else ""
     cells = [name, replicate, f"{pair('hetql')}", f"{se['fdr']['hetql']:.3f}", f"{1000 * own['tail']:.1f}", best]
-    return [*cells, *map(pair, ("edger-ql", "voom", "voom-by-group"))]
+    return [*cells, *map(pair, ("edger-ql", "voom", "voom-qw", "voom-by-group"))]
 
 
 if __name__ == "__main__":
@@ -72,7 +72,7 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     names = [name for name in scenarios(arguments.shared) if re.search(arguments.only, name)]
     print("| scenario | replicates | hetql | SE of FDR | p < 0.001, per 1,000 | power over best valid rival |", end="")
-    print(" edger-ql | voom | voom-by-group |\n" + "|---" * 9 + "|")
+    print(" edger-ql | voom | voom-qw | voom-by-group |\n" + "|---" * 10 + "|")
     with ProcessPoolExecutor(arguments.jobs) as pool:
         for cells in pool.map(partial(run, arguments.shared, arguments.seed), names):
             print("| " + " | ".join(map(str, cells)) + " |", flush=True)

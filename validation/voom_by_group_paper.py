@@ -53,10 +53,11 @@ def covid(shared, out):
         rows[method] = {"up": (signs > 0).sum(), "down": (signs < 0).sum(), **found[["size", "hits", "p_value"]]}
     table = pd.DataFrame(rows).T.infer_objects()
     show(f"Asymptomatic vs HC, and {INTERFERON_GAMMA} among the up genes", table)
-    figure, (left, middle, right) = pyplot.subplots(1, 3, figsize=(13, 3.6), layout="constrained")
+    figure, (left, middle, right) = pyplot.subplots(1, 3, figsize=(15, 4), width_ratios=[4, 3, 3], layout="constrained")
     ds.pl.mds(results["voom-by-group"], ax=left)
     ds.pl.mean_variance(results["voom-by-group"], ax=middle)
     table[["up", "down"]].plot.barh(stacked=True, ax=right, color=["#d55e00", "#0072b2"], xlabel="Genes at 5% FDR")
+    right.legend(loc="center right", bbox_to_anchor=(1, 0.3), frameon=False)
     save(figure, out / "voom_by_group_covid.png")
 
 

@@ -89,3 +89,11 @@ def test_plots_of_simulations():
     )
     assert "simulated" in drawn(ds.pl.reference_check(ds.sim.check_reference(reference)))
     assert "300 cells" in drawn(ds.pl.power(ds.power(reference, samples=[3], cells=[300], log2fc=[1], replicates=2)))
+
+
+def test_a_long_legend_stays_inside_the_figure():
+    methods = {f"a method with a long name {index}": "voom" for index in range(20)}
+    scenarios = {name: ds.sim.MuscatScenario({"DE": 0.2}, n_genes=100, n_cell_types=1, n_cells=20) for name in "abcd"}
+    figure = ds.pl.tpr_fdr(ds.benchmark(methods, scenarios, 1))
+    figure.draw_without_rendering()
+    assert figure.legends[0].get_window_extent().y0 >= 0

@@ -14,6 +14,7 @@ from diffstate.errors import InputError
 from diffstate.labels import printable
 
 MOST_TICK_LABELS = 40
+_LEGEND_ROW_INCHES = 0.18
 
 
 def text(label: object, width: int = 200) -> str:
@@ -87,6 +88,7 @@ def legend(holder: Any, colours: Mapping[str, Any], shapes: Mapping[str, str] | 
     place = (
         {"loc": "upper left", "bbox_to_anchor": (1, 1)} if isinstance(holder, Axes) else {"loc": "outside right upper"}
     )
-    style = {"frameon": False, "fontsize": "small", "alignment": "left", "ncols": len(entries) // 22 + 1}
+    n_rows = max(int(holder.figure.get_figure(root=True).get_figheight() / _LEGEND_ROW_INCHES) - 2, 1)
+    style = {"frameon": False, "fontsize": "small", "alignment": "left", "ncols": -(-len(entries) // n_rows)}
     if entries:
         holder.legend(handles, [text(name, 40) for name in entries], title=title and text(title), **place, **style)

@@ -55,7 +55,7 @@ def tpr_fdr(scores: Benchmark, scenario: Any = None, *, adjustment: str = "local
 
 
 def fold_changes(scores: Benchmark, scenario: Any = None, *, ax: Axes | None = None) -> Any:
-    """Estimated against true log2 fold changes of changed genes, with a panel for each method."""
+    """Estimated against true log2 fold changes of changed genes, with a panel for each method, on the truth's scale."""
     rows = _of_scenarios(scores.replicates["fold_change_points"], scenario)
     by_method, colours = dict(list(rows.groupby("method", sort=False))), palette(sorted(rows["category"].unique()))
     holder, grid = panels(list(by_method), ax, width=2.5, sharex=True, sharey=True)
@@ -65,6 +65,7 @@ def fold_changes(scores: Benchmark, scenario: Any = None, *, ax: Axes | None = N
         ax.scatter(
             own["true_log2fc"], own["log2fc"], 4, list(own["category"].map(colours)), linewidths=0, rasterized=True
         )
+        ax.set_ylim(1.3 * rows["true_log2fc"].abs().max() * np.array([-1, 1]))
     label_axes(holder, "True log2 fold change", "Estimate")
     legend(holder, colours)
     return holder
@@ -79,7 +80,9 @@ def concordance(scores: Benchmark | pd.DataFrame, *, measure: str = "top_overlap
     measure = choose(measure, ("top_overlap", "hit_overlap"), "measure")
     half = rows.pivot_table(measure, "method", "other").reindex(index=names, columns=names)
     values, ax = half.fillna(half.T).to_numpy(), axes(ax, 0.36 * len(names) + 3.6, 0.36 * len(names) + 2.2)
-    ax.figure.colorbar(ax.imshow(values, "Blues", vmin=0, vmax=1), ax=ax, label="Jaccard index", shrink=0.6)
+    ax.figure.colorbar(
+        ax.imshow(values, "Blues", vmin=0, vmax=1, aspect="auto"), ax=ax, label="Jaccard index", shrink=0.6
+    )
     for row, column in np.argwhere(np.isfinite(values)):
         shade = "white" if values[row, column] > 0.6 else "black"
         ax.text(column, row, f"{values[row, column]:.2f}", ha="center", va="center", fontsize="x-small", color=shade)
