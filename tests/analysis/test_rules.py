@@ -187,3 +187,20 @@ def test_booleans_and_integers_as_levels_and_column_names(cells, reference):
     )
     table = ds.compare(cells, sample=0, condition=True, cell_type=7, reference=reference).table
     assert table.iloc[0, :3].tolist() == ["3", "True vs False", "g0"]
+
+
+def test_a_table_of_samples_by_cell_types_is_no_table_of_replicates(cells):
+    bulk = ds.aggregate(cells, sample="sample", cell_type="type")
+    table = ds.read_table(bulk.to_df().T, bulk.obs)
+    question = {"condition": "stim", "reference": "ctrl"}
+    with pytest.raises(ds.InputError, match="sample='sample' and cell_type='type'"):
+        ds.compare(table, **question)
+    for remedy, n_samples in (
+        ({"sample": "sample", "cell_type": "type"}, 8),
+        ({"cell_type": "type"}, 8),
+        ({"where": {"type": "B"}}, 8),
+        ({"design": "~ stim + (1 | sample)"}, 16),
+        ({"independent_samples": True}, 16),
+    ):
+        assert set(ds.compare(table, **question, **remedy).overview()["samples"]) == {n_samples}
+    assert set(ds.compare(bulk, **question).overview()["samples"]) == {8}

@@ -10,6 +10,7 @@ from diffstate.analysis.ambient import ambient_sources
 from diffstate.analysis.diagnostics import diagnose
 from diffstate.analysis.fitting import fit_cell_types
 from diffstate.analysis.options import Options, caveats, sample_columns
+from diffstate.analysis.replication import check_table_rows
 from diffstate.analysis.result import Result
 from diffstate.analysis.run_record import RunRecord, installed_versions, plain
 from diffstate.analysis.study import plan_study
@@ -157,6 +158,8 @@ def compare(
         units = find_units(source, identifying, cell_type, aggregated=aggregated, where=where, labelled=[condition])
         stat, values = options.choose_statistic(values, units, layer)
         study = plan_study(units, formula, condition, reference, contrasts, options, independent_samples)
+        if sample is None and not (cell_type or formula.random or independent_samples):
+            check_table_rows(units, condition, formula.columns)
         annotation = _check_genes(source, layer, controls, annotate, study.notes)
         check_table_size(
             len(units.cell_type_names),

@@ -1,6 +1,5 @@
 """Check that the samples are replicates and that the design suits them, before any counts are read."""
 
-import warnings
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,14 +7,14 @@ import numpy as np
 import pandas as pd
 
 from diffstate.analysis.options import Options
+from diffstate.analysis.replication import check_independence, check_replicates
 from diffstate.arrays import Floats, Ints, Mask
 from diffstate.data.units import Units
 from diffstate.design.design import Design, read_design
 from diffstate.design.formula import Formula, term_columns
 from diffstate.design.random_terms import NO_REPEATS
 from diffstate.design.variables import Category, Variable, read_variables
-from diffstate.errors import DesignWarning, InputError, Untestable, listing
-from diffstate.labels import count, encode
+from diffstate.errors import InputError, Untestable, listing
 from diffstate.schema import N_CELLS
 
 MOST_GROUPS, _MOST_CODES = 2000, 50
@@ -84,8 +83,8 @@ def plan_study(
     columns = {name: unit_column(units, name, enough) for name in dict.fromkeys([condition, *formula.columns])}
     sample = units.sample[eligible]
     design = read_design(formula, columns, sample, units.sample_columns, condition, reference, contrasts)
-    _check_replicates(design, units, sample, options.min_samples)
-    notes = [] if independent else _check_independence(units, eligible, design)
+    check_replicates(design, units, sample, options.min_samples)
+    notes = [] if independent else check_independence(units, eligible, design)
     whole = design.model(np.arange(len(eligible)))
     whole.check_fit()
     first = np.unique(sample, return_index=True)[1]
@@ -142,58 +141,6 @@ def unit_column(units: Units, name: str, enough: Mask) -> pd.Series:
             "Fill it in, or leave those samples out with `where`."
         )
     return values[enough]
-
-
-def _check_replicates(design: Design, units: Units, sample: Ints, min_samples: int) -> None:
-    condition = design.variables[design.condition]
-    if not isinstance(condition, Category):
-        return
-    sizes = np.bincount(condition.codes[np.unique(sample, return_index=True)[1]])
-    if sizes.max() < 2 or (sizes >= min_samples).sum() < 2:
-        found = ", ".join(
-            f"{level!r} has {count(n, 'sample')}" for level, n in zip(condition.levels[:12], sizes, strict=False)
-        )
-        raise Untestable(
-            f"There are {'no' if sizes.max() < 2 else 'too few'} replicates: "
-            f"with sample={listing(units.sample_columns)}, "
-            f"{found} with enough cells. A test needs two levels of {design.condition!r} with min_samples="
-            f"{min_samples} biological samples each; the cells of one sample are not replicates."
-        )
-
-
-def _check_independence(units: Units, eligible: Ints, design: Design) -> list[str]:
-    """Refuse repeated measures that the design ignores, and suggest pairing where it is possible."""
-    condition, notes = design.variables[design.condition], []
-    first = np.unique(units.sample[eligible], return_index=True)[1]
-    levels = (condition.codes if isinstance(condition, Category) else condition.values)[first]
-    for column in units.sample_columns:
-        if column in design.formula.columns or column == units.cell_type_column or len(units.sample_columns) == 1:
-            continue
-        codes, names = encode(units.values(column).iloc[eligible[first]])
-        if len(names) == 1:
-            continue
-        pairs = pd.DataFrame({"code": codes, "level": levels})
-        repeated, crossed = (
-            pairs[pairs.duplicated()]["code"],
-            pairs.drop_duplicates()["code"].duplicated().any(),
-        )
-        paired = f"design='{design.formula.with_first(column)}'"
-        if len(repeated):
-            pooled = [name for name in units.sample_columns if name in (column, design.condition)]
-            remedy = f"Use {paired}, or" if crossed else f"Use design='{design.formula.with_random(column)}', or"
-            raise InputError(
-                f"{column!r} repeats within a level of {design.condition!r} "
-                f"({listing(names[code] for code in repeated.unique())}), "
-                f"and the design ignores it, so related samples would count as independent. {remedy} pool them with "
-                f"sample={pooled!r}. If they are independent, pass independent_samples=True (--independent-samples)."
-            )
-        if crossed:
-            notes.append(
-                f"The same {column!r} occurs in several levels of {design.condition!r}, but the design is not paired. "
-                f"If these are the same individuals, {paired} is the better test."
-            )
-            warnings.warn(notes[-1], DesignWarning, stacklevel=4)
-    return notes
 
 
 def _variance_groups(units: Units, enough: Mask, design: Design, options: Options) -> Category:
