@@ -58,7 +58,7 @@ def test_labels_stay_text(result, tmp_path):
     assert "<b>" not in result._repr_html_()
     assert "&lt;b&gt;" in result._repr_html_()
     result.save(tmp_path)
-    sheet = pd.read_csv(tmp_path / "results.csv", float_precision="round_trip")
+    sheet = pd.read_csv(tmp_path / "results.csv", converters={"log2fc": float})
     assert "'=1+1" in set(sheet["cell_type"])
     assert sheet["symbol"][0] == "'-S0"
     np.testing.assert_array_equal(sheet["log2fc"], result.table["log2fc"])

@@ -42,7 +42,6 @@ class DelimitedText:
                 na_values=[""],
                 skipinitialspace=self.separator != "\t",
                 low_memory=False,
-                float_precision="round_trip",
             )
         except (pd.errors.ParserError, pd.errors.EmptyDataError) as error:
             raise InputError(f"Cannot read the rows below the header of {self.path}: {error}") from error

@@ -54,7 +54,7 @@ def from_folder(path: Path) -> Source:
 def _read_matrix(path: Path, shape: tuple[int, int]) -> Any:
     from scipy import io, sparse
 
-    matrix = sparse.csr_array(io.mmread(path).T)
+    matrix = sparse.csr_array(io.mmread(path, spmatrix=False).T)
     if matrix.shape[::-1] != shape:
         raise InputError(
             f"it has {matrix.shape[1]} x {matrix.shape[0]} values, for {shape[0]} genes and {shape[1]} barcodes"
