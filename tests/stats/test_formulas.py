@@ -12,6 +12,7 @@ import diffstate as ds
 from diffstate import stats
 from diffstate.stats.deviance_moments import MomentTable
 from diffstate.stats.distributions import t_quantile, trigamma
+from diffstate.stats.lowess import Curve
 from diffstate.stats.nb_glm import unit_deviance
 from diffstate.stats.search import maximise
 
@@ -89,3 +90,10 @@ def test_meaningless_contrasts_are_refused(contrast, message):
     design = np.eye(2)[[0, 0, 1, 1]]
     with pytest.raises(ds.InputError, match=message):
         stats.Hypothesis.of(stats.Layout.of(design), design, contrast)
+
+
+@pytest.mark.parametrize("knots", [[0.0, 1], [0, 0.001, 0.002, 0.5, 0.5, 3], [2.0, 2], [1.0]])
+def test_a_curve_interpolates_as_numpy_does(knots):
+    rng, x = np.random.default_rng(0), np.array(knots)
+    y, at = rng.normal(size=len(x)), np.concatenate([rng.uniform(-1, 4, 2000), x, [-np.inf, np.inf]])
+    np.testing.assert_allclose(Curve(x, y)(at[:, None])[:, 0], np.interp(at, x, y), rtol=1e-12, atol=1e-15)

@@ -84,4 +84,7 @@ class Source:
 
 def unique_names(index: pd.Index) -> pd.Index:
     """As text, with a suffix on repeats."""
-    return make_index_unique(pd.Index(np.asarray(index, object).astype(str), dtype=str, name=index.name))
+    all_text = index.inferred_type == "string" and not index.hasnans
+    return make_index_unique(
+        pd.Index(index if all_text else np.asarray(index, object).astype(str), str, name=index.name)
+    )

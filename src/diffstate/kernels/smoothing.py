@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from diffstate.arrays import Floats, Ints
 from diffstate.kernels.compile import kernel
 
@@ -45,3 +47,23 @@ def system_log2(x: Floats, out: Floats) -> None:
     """The C library's log2, as R uses. NumPy's differs in the last bit on some processors."""
     for i in range(x.shape[0]):
         out[i] = math.log2(x[i])
+
+
+@kernel
+def interpolate(x: Floats, y: Floats, at: Floats, out: Floats) -> None:
+    """As `np.interp` for sorted, finite `x`, from an even grid's guess in place of a binary search."""
+    last, n_steps = x.shape[0] - 1, 4 * x.shape[0]
+    per_step, guess, k = n_steps / (x[last] - x[0]), np.empty(n_steps + 1, np.int64), 0
+    for step in range(n_steps + 1):
+        while k < last - 1 and (x[k + 1] - x[0]) * per_step < step:
+            k += 1
+        guess[step] = k
+    for i in range(at.shape[0]):
+        value = at[i]
+        if not x[0] < value < x[last]:
+            out[i] = y[last] if value >= x[last] else y[0] if value <= x[0] else value
+            continue
+        k = guess[min(int((value - x[0]) * per_step), n_steps)]
+        while x[k + 1] <= value:
+            k += 1
+        out[i] = y[k] + (y[k + 1] - y[k]) / (x[k + 1] - x[k]) * (value - x[k])

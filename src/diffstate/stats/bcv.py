@@ -9,7 +9,7 @@ from diffstate.stats.layout import Layout
 from diffstate.stats.nb_glm import first_guess, newton
 from diffstate.stats.search import maximise
 
-_BIN_WIDTH = 0.005
+_BIN_WIDTH, _ROUGH_GENES = 0.005, 1000
 
 
 def common_bcv(counts: Floats, library_sizes: Floats | None = None) -> float:
@@ -21,10 +21,9 @@ def common_bcv(counts: Floats, library_sizes: Floats | None = None) -> float:
     counts = counts[:, counts.sum(axis=0) > 5]
     if len(counts) < 2 or not counts.size:
         return np.nan
-    dispersion = 0.01
-    for _ in range(2):
-        dispersion = _conditional_estimate(_equalised(counts, sizes, dispersion))
-    return float(np.sqrt(dispersion))
+    # The first estimate only serves to equalise the libraries, for which a sample of the genes is enough.
+    rough = _conditional_estimate(_equalised(counts[:, :: -(-counts.shape[1] // _ROUGH_GENES)], sizes, 0.01))
+    return float(np.sqrt(_conditional_estimate(_equalised(counts, sizes, rough))))
 
 
 def _equalised(counts: Floats, library_sizes: Floats, dispersion: float) -> Floats:
@@ -40,7 +39,7 @@ def _equalised(counts: Floats, library_sizes: Floats, dispersion: float) -> Floa
         target = np.exp(rate + offset.mean())
         cv2, target_cv2 = 1 / mean + dispersion, 1 / target + dispersion
         stretch, ratio = np.sqrt(target_cv2 / cv2), y / mean
-        root = np.maximum(1 - target_cv2 / 9 + stretch * (np.cbrt(ratio) - 1 + cv2 / 9), 0) * (y > 0)
+        root = np.maximum(1 - target_cv2 / 9 + stretch * (np.cbrt(ratio, dtype=np.float32) - 1 + cv2 / 9), 0) * (y > 0)
         return (np.maximum(target * (1 + stretch * (ratio - 1) + root * root * root) / 2, 0),)
 
     return by_gene_blocks(move, counts, dispersion)[0]
@@ -60,6 +59,6 @@ def _conditional_estimate(counts: Floats) -> float:
 
 def _binned(values: Floats) -> tuple[Floats, Floats]:
     """The mean and the number of the values in narrow bins, so that a sum over them is short."""
-    bins = (np.log1p(values) / _BIN_WIDTH).astype(np.int64)
+    bins = (np.log(values + 1, dtype=np.float32) / _BIN_WIDTH).astype(np.int64)
     mass, total = np.bincount(bins), np.bincount(bins, values)
     return total[mass > 0] / mass[mass > 0], mass[mass > 0].astype(np.float64)

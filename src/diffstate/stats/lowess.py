@@ -5,7 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from diffstate.arrays import Floats
-from diffstate.kernels.smoothing import tricube_sums
+from diffstate.kernels.smoothing import interpolate, tricube_sums
+
+_WORTH_A_KERNEL = 1000
 
 
 @dataclass(frozen=True)
@@ -16,7 +18,11 @@ class Curve:
     y: Floats
 
     def __call__(self, at: Floats) -> Floats:
-        return np.interp(at, self.x, self.y)
+        if np.size(at) < _WORTH_A_KERNEL or not 1e-100 < self.x[-1] - self.x[0] < np.inf:
+            return np.interp(at, self.x, self.y)
+        x, y, points = (np.ascontiguousarray(own, np.float64).ravel() for own in (self.x, self.y, at))
+        interpolate(x, y, points, (out := np.empty(at.shape)).ravel())
+        return out
 
 
 def adaptive_span(n: float, small_n: float, smallest: float) -> float:
