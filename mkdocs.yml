@@ -1,5 +1,6 @@
 site_name: diffstate
 exclude_docs: "*.py"
+extra_css: [tables.css]
 hooks: [docs/command_help.py]
 theme:
   name: material
