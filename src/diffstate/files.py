@@ -1,8 +1,10 @@
-"""Writing that never replaces anything unasked, and never leaves half a result under its final name."""
+"""Reading users' text, and writing that never replaces anything unasked or leaves half a result under its name."""
 
+import gzip
 import os
 import shutil
 import uuid
+import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,6 +15,15 @@ PathLike = str | os.PathLike[str]
 
 _PARTIAL = ".diffstate-partial-"
 _OVERWRITE = "--overwrite (overwrite=True in Python)"
+
+
+def read_text(path: Path, what: str, remedy: str) -> str:
+    """UTF-8 text, which may be gzipped. `what` names the file in an error."""
+    try:
+        with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rt", encoding="utf-8-sig") as file:
+            return file.read()
+    except (OSError, EOFError, UnicodeError, zlib.error) as error:
+        raise InputError(f"Cannot read {what} ({error}). {remedy}") from error
 
 
 def check_file(path: PathLike, overwrite: bool) -> None:

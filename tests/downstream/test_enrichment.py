@@ -57,3 +57,9 @@ def test_gmt_files_and_gene_names(cells, tmp_path):
     assert ds.enrich(result, tmp_path / "sets.gmt.gz", gene_column="symbol").equals(expected)
     with pytest.raises(ds.InputError, match="gene_column"):
         ds.enrich(result, SETS)
+
+
+def test_a_corrupt_gzipped_gmt_file_is_named(cells, tmp_path):
+    (tmp_path / "sets.gmt.gz").write_bytes(gzip.compress(b"set\t\tg0\tg1\n")[:10] + b"\xff" * 30)
+    with pytest.raises(ds.InputError, match="Cannot read the gene sets in"):
+        ds.enrich(ds.compare(cells, **STIM), tmp_path / "sets.gmt.gz")

@@ -9,7 +9,7 @@ from typer import Argument, Option
 import diffstate
 from diffstate.cli import flags
 from diffstate.errors import InputError, listing
-from diffstate.files import check_folder
+from diffstate.files import check_folder, read_text
 
 _METHODS = (
     "On pseudobulks: hetql (the default), dream (the default with random terms), edger-ql, edger-ql-v3, edger-lrt, "
@@ -143,10 +143,5 @@ def _with_options(name: str | None, options: dict[str, Any]) -> Any:
 def _genes(entry: str) -> list[str]:
     if not entry.startswith("@"):
         return [entry]
-    try:
-        lines = Path(entry[1:]).read_text(encoding="utf-8-sig").splitlines()
-    except (OSError, UnicodeError) as error:
-        raise InputError(
-            f"Cannot read the gene list {entry[1:]} ({error}). It needs one name a line, in UTF-8."
-        ) from error
-    return [line.strip() for line in lines if line.strip()]
+    text = read_text(Path(entry[1:]), f"the gene list {entry[1:]}", "It needs one name a line, in UTF-8.")
+    return [line.strip() for line in text.splitlines() if line.strip()]

@@ -1,9 +1,7 @@
 """Delimited text as people save it: any usual separator, with titles, comments and empty rows."""
 
 import csv
-import gzip
 import io
-import zlib
 from collections import Counter
 from dataclasses import dataclass
 from itertools import islice
@@ -13,7 +11,7 @@ import pandas as pd
 
 from diffstate.data.formats.parsing import parsing
 from diffstate.errors import InputError
-from diffstate.files import PathLike
+from diffstate.files import PathLike, read_text
 from diffstate.labels import label
 
 _SEPARATORS = "\t;,| "
@@ -66,21 +64,17 @@ def open_delimited(path: PathLike) -> DelimitedText:
 
 
 def _text(path: Path) -> str:
-    try:
-        with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rt", encoding="utf-8-sig") as file:
-            text = file.read()
-    except (OSError, EOFError, UnicodeError, zlib.error) as error:
-        raise InputError(f"Cannot read {path} ({error}). Save it as xlsx, or as CSV or TSV in UTF-8.") from error
-    if "\0" in text:
-        raise InputError(f"{path} is not UTF-8 text. Save it as xlsx, or as CSV or TSV in UTF-8.")
+    remedy = "Save it as xlsx, or as CSV or TSV in UTF-8."
+    if "\0" in (text := read_text(path, str(path), remedy)):
+        raise InputError(f"{path} is not UTF-8 text. {remedy}")
     return text
 
 
 def _first_table(path: Path) -> str:
     """A cover sheet, with one column of remarks, is passed over."""
-    with parsing(path, "an Excel workbook"):
-        sheets = pd.read_excel(path, None, header=None, dtype=object, na_filter=False, engine="openpyxl").values()
-    cells = next((sheet for sheet in sheets if min(sheet.shape) > 1), pd.DataFrame()).map(label)
+    with parsing(path, "an Excel workbook"), pd.ExcelFile(path, engine="openpyxl") as book:
+        sheets = (book.parse(name, header=None, dtype=object, na_filter=False) for name in book.sheet_names)
+        cells = next((sheet for sheet in sheets if min(sheet.shape) > 1), pd.DataFrame()).map(label)
     return cells.loc[:, (cells != "").any()].to_csv(sep="\t", header=False, index=False, lineterminator="\n")
 
 

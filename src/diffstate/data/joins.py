@@ -93,8 +93,7 @@ def with_cell_labels(source: Source, given: PathLike | pd.DataFrame) -> Source:
 
 def _keys_by_value(source: Source, sheet: pd.DataFrame) -> dict[str, str]:
     """Without a name in common: a name that differs in case, or the column that lists the files."""
-    folded = {name.casefold(): name for name in source.columns}
-    keys = {name: folded[name.casefold()] for name in sheet if name.casefold() in folded}
+    keys = {name: own for name in sheet if (own := source.spelling(name))}
     if not keys and FILE in source.columns:
         files = encode(source.column(FILE))[1]
         keys = {name: FILE for name, column in sheet.items() if set(map(label, column)) >= set(files)}

@@ -1,6 +1,5 @@
 """Gene sets, from a GMT file or a mapping, matched to the genes of a study."""
 
-import gzip
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ import pandas as pd
 from scipy import sparse
 
 from diffstate.errors import InputError, listing
+from diffstate.files import read_text
 from diffstate.labels import as_list, label
 
 
@@ -67,11 +67,8 @@ def read_gene_sets(given: Any) -> GeneSets:
 
 
 def _read_gmt(path: Path) -> list[list[str]]:
-    try:
-        with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rt", encoding="utf-8-sig") as file:
-            lines = [line.rstrip("\n").split("\t") for line in file if line.strip() and not line.startswith("#")]
-    except (OSError, EOFError, UnicodeError) as error:
-        raise InputError(f"Cannot read the gene sets in {path} ({error}). They need a GMT file in UTF-8.") from error
+    text = read_text(path, f"the gene sets in {path}", "They need a GMT file in UTF-8.")
+    lines = [line.split("\t") for line in text.split("\n") if line.strip() and not line.startswith("#")]
     rows = [[*map(str.strip, [*line, ""][:2]), *filter(None, map(str.strip, line[2:]))] for line in lines]
     if not any(row[2:] for row in rows):
         raise InputError(

@@ -50,7 +50,8 @@ def report(
 
 
 def _render(result: Result, sets: pd.DataFrame | None) -> str:
-    run, overview, fits, top = result.run, result.overview(), cell_type_fits(result), payload.top_hits(result)
+    run, overview, fits = result.run, result.overview(), cell_type_fits(result)
+    top = payload.top_hits(overview)
     places, colours = result.table.groupby("cell_type", sort=False).indices, condition_colours(result)
 
     def describe(fit: CellTypeFit) -> tuple[dict, dict]:

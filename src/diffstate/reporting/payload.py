@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from diffstate.analysis.result import Result
 from diffstate.arrays import Floats
 from diffstate.downstream.fits import CellTypeFit
 from diffstate.downstream.gene_sets import set_names
@@ -20,9 +19,9 @@ _MOST_VALUES, _MOST_ROWS, _MOST_POINTS = 4_000_000, 60_000, 500_000
 _COLUMNS = ["gene", "log2fc", "ci_low", "ci_high", "p_value", "fdr", "pct_test", "pct_reference", "remark"]
 
 
-def top_hits(result: Result) -> int:
+def top_hits(overview: pd.DataFrame) -> int:
     """How many genes of each cell type and contrast the page can hold."""
-    overview = result.overview().query("genes > 0")
+    overview = overview.query("genes > 0")
     room = min(MOST_HITS, _MOST_VALUES // overview["samples"].sum(), _MOST_ROWS // len(overview))
     return int(max(room // 10 * 10 or room, 1))
 
